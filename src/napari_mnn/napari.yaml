@@ -1,0 +1,3 @@
+name: napari-mnn
+display_name: MNN restoration
+contributions: {}
