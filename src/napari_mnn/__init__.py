@@ -1,0 +1,21 @@
+"""Restore image stacks with the modified nuclear norm."""
+
+from napari_mnn.api import TASKS, complete, restore, rpca
+from napari_mnn.blocks.progress import Cancelled
+from napari_mnn.blocks.sink import TooLargeError
+from napari_mnn.result import Report, Result, __version__, open_result
+from napari_mnn.solver.operators import OPERATORS
+
+__all__ = [
+    "OPERATORS",
+    "TASKS",
+    "Cancelled",
+    "Report",
+    "Result",
+    "TooLargeError",
+    "__version__",
+    "complete",
+    "open_result",
+    "restore",
+    "rpca",
+]

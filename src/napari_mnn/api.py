@@ -1,0 +1,298 @@
+"""The three public functions."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_mnn.blocks.axes import Axes, resolve_axes
+from napari_mnn.blocks.source import Source, as_array
+from napari_mnn.blocks.task import Task
+from napari_mnn.job import Delivery, number, run, tile_size
+from napari_mnn.result import Result
+from napari_mnn.solver.automatic import Automatic
+from napari_mnn.solver.convex import Convex
+from napari_mnn.solver.operators import resolve_kernel
+
+WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
+"""`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
+
+OPERATOR, TOL, MAX_NUM_ITER = "sobel", 1e-3, 500
+
+
+def restore(
+    image: Any,
+    missing: Any = None,
+    *,
+    axis: int | None = 0,
+    channel_axis: int | None = None,
+    spatial_axes: Sequence[int] | None = None,
+    ignore: Any = None,
+    nodata: float | None = None,
+    keep: Any = None,
+    outliers: bool = True,
+    sensitivity: float = 1.0,
+    denoise: bool = False,
+    gain: float | None = None,
+    offset: float | None = None,
+    stripes: Literal["rows", "columns"] | None = None,
+    tile: int | Sequence[int] | None = None,
+    device: str = "cpu",
+    store: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    progress: Callable[[float], object] | None = None,
+) -> Result:
+    """Replace outliers and fill gaps, choosing every weight from the data.
+
+    An outlier is sharper than the optics in space and brief along the stack. Every other observed
+    value is returned bit for bit, unless `denoise` or `stripes` is set.
+
+    Parameters
+    ----------
+    image : array
+        Real numbers with two or more axes: NumPy, masked, memmap, dask or Zarr. Never written to.
+    missing : array, optional
+        True or non-zero where a value is bad. It has the image's shape, the spatial shape, or
+        lengths of 1 that broadcast. NaN, ±inf and masked entries are missing too.
+    axis : int or None
+        The band, time or depth axis. A lone 2-D image is a stack of one plane.
+    channel_axis : int, optional
+        A colour axis, whose planes join those of `axis`.
+    spatial_axes : sequence of int, optional
+        One to three axes; by default the last two of the others. Each index of any remaining
+        axes is restored by itself.
+    ignore : array, optional
+        A mask of what lies outside the scene: neither fitted, filled nor changed.
+    nodata : float, optional
+        A value that marks the same.
+    keep : array, optional
+        A mask of observed values that are returned as they are.
+    outliers : bool
+        False only fills or denoises.
+    sensitivity : float
+        Above 1 replaces fainter outliers; below 1 only more blatant ones.
+    denoise : bool
+        Also remove Gaussian noise, which may differ by plane, and shot noise.
+    gain, offset : float, optional
+        With `denoise`: the image's units per photon, and its value at no light (0 if only `gain`
+        is given). Estimated from the data by default.
+    stripes : {"rows", "columns"}, optional
+        Also remove additive stripes that run along rows or down columns.
+    tile : int or sequence of int, optional
+        The approximate side of a tile in pixels, or planes followed by the side on each axis.
+    device : str
+        "cpu", or "cuda" or "cuda:<number>" for a GPU through PyTorch.
+    store : path, optional
+        Write the result to this Zarr store and return it lazily. The same call resumes a run
+        that was stopped.
+    overwrite : bool
+        Let `store` replace an earlier result.
+    client : distributed.Client, optional
+        Solve the tiles on this cluster instead of on local threads.
+    progress : callable
+        Called with the share done, from any thread. Raise `Cancelled` from it to stop.
+
+    Returns
+    -------
+    Result
+        `restored` keeps the image's dtype, or is floating point with `denoise` or `stripes`.
+    """
+    image = as_array("image", image)
+    axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
+    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore, keep=keep)
+    if offset is not None and gain is None:
+        raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
+    method = Automatic(
+        outliers=_flag("outliers", outliers),
+        sensitivity=number("sensitivity", sensitivity),
+        denoise=_flag("denoise", denoise),
+        gain=None if gain is None else number("gain", gain),
+        offset=None if offset is None else number("offset", offset, -math.inf),
+    )
+    size, overlap = method.tiles(axes.extent, axes.channels)
+    task = Task(
+        method,
+        tile_size(tile, size, axes),
+        overlap,
+        device,
+        rewrites=method.denoise,
+        noise=method.denoise or stripes is not None,
+        stripes=_stripe_axis(stripes, axes),
+    )
+    settings = vars(method) | {"stripes": stripes}
+    return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))
+
+
+def rpca(
+    image: Any,
+    missing: Any = None,
+    *,
+    axis: int | None = 0,
+    channel_axis: int | None = None,
+    spatial_axes: Sequence[int] | None = None,
+    ignore: Any = None,
+    nodata: float | None = None,
+    operator: str | ArrayLike = OPERATOR,
+    weight: float | None = None,
+    tol: float = TOL,
+    max_num_iter: int = MAX_NUM_ITER,
+    tile: int | Sequence[int] | None = None,
+    device: str = "cpu",
+    store: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    progress: Callable[[float], object] | None = None,
+) -> Result:
+    """The paper's robust PCA: minimise ‖AX‖* + λ‖M − X‖₁ over the observed values of M.
+
+    It alters undamaged values and flattens short events; `restore` does neither.
+
+    Parameters
+    ----------
+    operator : str or array
+        A: a name in `OPERATORS` or a kernel, which is scaled to unit Frobenius norm.
+    weight : float, optional
+        λ, by default 1/√max(pixels, planes). Larger leaves more of the image as it is.
+    tol : float
+        Stop when the root-mean-square residual is below this share of the data's spread.
+    max_num_iter : int
+        Stop here in any case, with `report["converged"]` false.
+    tile : int or sequence of int, optional
+        By default one piece, up to 2²³ values and 512 planes, and tiles of 64 pixels beyond.
+
+    The other parameters are those of `restore`.
+
+    Returns
+    -------
+    Result
+        `restored` is X, in floating point, and `sparse` is M − X.
+    """
+    image = as_array("image", image)
+    axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
+    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
+    model = _Model(True, operator, weight, None, tol, max_num_iter)
+    delivery = Delivery(store, overwrite, client, progress)
+    return _run_convex("rpca", source, model, tile, device, delivery)
+
+
+def complete(
+    image: Any,
+    missing: Any = None,
+    *,
+    axis: int | None = 0,
+    channel_axis: int | None = None,
+    spatial_axes: Sequence[int] | None = None,
+    ignore: Any = None,
+    nodata: float | None = None,
+    operator: str | ArrayLike = OPERATOR,
+    sigma: float | None = None,
+    weight: float | None = None,
+    tol: float = TOL,
+    max_num_iter: int = MAX_NUM_ITER,
+    tile: int | Sequence[int] | None = None,
+    device: str = "cpu",
+    store: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    progress: Callable[[float], object] | None = None,
+) -> Result:
+    """The paper's completion: minimise ‖AX‖* with the observed values of M held.
+
+    With `sigma` or `weight` they are noisy, and it minimises μ‖AX‖* + ½‖M − X‖² over them.
+
+    Parameters
+    ----------
+    sigma : float, optional
+        The noise's standard deviation, in the image's units. It sets μ = (√pixels + √planes)·√p·σ,
+        where p is the observed share.
+    weight : float, optional
+        μ itself, in the image's units. Larger smooths more.
+
+    The other parameters are those of `rpca`.
+
+    Returns
+    -------
+    Result
+        `restored` keeps the image's dtype, or is floating point in the noisy form.
+    """
+    image = as_array("image", image)
+    axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
+    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
+    model = _Model(False, operator, weight, sigma, tol, max_num_iter)
+    delivery = Delivery(store, overwrite, client, progress)
+    return _run_convex("complete", source, model, tile, device, delivery)
+
+
+TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
+    {"restore": restore, "rpca": rpca, "complete": complete}
+)
+
+_Model = NamedTuple(
+    "_Model",
+    [("robust", bool), ("operator", Any), ("weight", Any), ("sigma", Any), ("tol", Any), ("most", Any)],
+)
+
+
+def _run_convex(
+    name: str,
+    source: Source,
+    model: _Model,
+    tile: int | Sequence[int] | None,
+    device: str,
+    delivery: Delivery,
+) -> Result:
+    axes = source.axes
+    kernel = resolve_kernel(model.operator, len(axes.spatial))
+    method = Convex(
+        kernel,
+        robust=model.robust,
+        weight=None if model.weight is None else number("weight", model.weight, 0, not model.robust),
+        sigma=None if model.sigma is None else number("sigma", model.sigma, inclusive=True),
+        tol=number("tol", model.tol, inclusive=True),
+        max_num_iter=int(number("max_num_iter", model.most, 1, inclusive=True)),
+    )
+    length, *space = axes.extent
+    depth = length if length * axes.channels <= WHOLE_PLANES else max(1, 256 // axes.channels)
+    if axes.channels * depth * math.prod(space) > WHOLE_VALUES:
+        space = [round(4096 ** (1 / len(space)))] * len(space)
+    size = tile_size(tile, (depth, *space), axes)
+    task = Task(
+        method,
+        size,
+        tuple(min(16, n // 4) for n in size),
+        device,
+        centred=abs(kernel.sum()) < 1e-6,
+        rewrites=method.robust or method.noisy,
+        noise=method.noisy,
+        quorum=0.0,
+    )
+    operator = model.operator
+    settings = {
+        "operator": operator if isinstance(operator, str) else np.asarray(operator).tolist(),
+        "weight": method.weight,
+        **({} if method.robust else {"sigma": method.sigma}),
+        "tol": method.tol,
+        "max_num_iter": method.max_num_iter,
+    }
+    return run(name, source, task, settings, delivery)
+
+
+def _flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _stripe_axis(stripes: str | None, axes: Axes) -> int | None:
+    if stripes is None:
+        return None
+    if stripes not in ("columns", "rows"):
+        raise ValueError(f'stripes={stripes!r} is unknown. Use "rows", "columns" or None.')
+    if len(axes.spatial) != 2:
+        raise ValueError(f"stripes needs two spatial axes, but spatial_axes is {axes.spatial}.")
+    return 1 if stripes == "columns" else 2

@@ -1,0 +1,80 @@
+"""Blending solved tiles into the output arrays."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.blocks.source import Block
+from napari_mnn.blocks.task import Task, float_type
+from napari_mnn.blocks.tile import Solved
+from napari_mnn.blocks.tiling import Position, Tiling, within
+
+
+class Blender:
+    """Sums weighted tiles block by block, and carries each block's overhang to its neighbours."""
+
+    def __init__(self, tiling: Tiling) -> None:
+        self._tiling = tiling
+        self._carried: dict[Position, list[NDArray[Any]]] = {}
+
+    def add(
+        self, position: Position, block: Block, tiles: Iterable[tuple[Position, Solved]]
+    ) -> NDArray[Any]:
+        """Return the summed estimates and outlier votes over the block's own region."""
+        tiling, span = self._tiling, self._tiling.span(position)
+        sums = np.zeros((2, *block.values.shape), float_type(block.values.dtype))
+        for tile, solved in tiles:
+            if solved.estimate is not None:
+                weight, here = tiling.weight(tile), sums[:, :, *within(tiling.region(tile), span)]
+                here[0] += weight * solved.estimate
+                if solved.outlier is not None:
+                    here[1] += weight * solved.outlier
+        for overhang in self._carried.pop(position, []):
+            sums[tuple(map(slice, overhang.shape))] += overhang
+        own = within(tiling.own(position), span)
+        # The outer axis goes last, so corners travel within a layer before they leave it.
+        for axis in sorted(range(len(own)), key=lambda axis: axis == tiling.outer):
+            sums, overhang = np.split(sums, [own[axis].stop], axis + 2)
+            if overhang.size:
+                neighbour = (*position[:axis], position[axis] + 1, *position[axis + 1 :])
+                self._carried.setdefault(neighbour, []).append(overhang.copy())
+        return sums
+
+
+def write_outputs(
+    task: Task, block: Block, sums: NDArray[Any], out: dict[str, NDArray[Any]]
+) -> int:
+    """Fill the zeroed arrays in `out` from the blended sums. Returns the number of outliers."""
+    estimate, votes = sums
+    outlier = (votes > task.quorum) & block.observed
+    np.logical_or(outlier, block.missing, out=out["replaced"])
+    restored = out["restored"]
+    restored[...] = block.values
+    if task.rewrites:
+        changed = block.observed if block.keep is None else block.observed & ~block.keep
+        np.copyto(restored, estimate, where=changed | block.missing)
+    else:
+        if block.stripes is not None:
+            np.subtract(restored, block.stripes, out=restored, where=block.observed)
+        np.divide(estimate, votes, out=estimate, where=outlier)  # only the tiles that voted count
+        restored[out["replaced"]] = cast(estimate[out["replaced"]], restored.dtype)
+    difference = {"dtype": out["sparse"].dtype, "casting": "unsafe"}
+    with np.errstate(over="ignore"):
+        np.subtract(block.values, restored, out=out["sparse"], where=outlier, **difference)
+        if "noise" in out:
+            inlier = block.observed & ~outlier
+            np.subtract(block.values, restored, out=out["noise"], where=inlier, **difference)
+    return int(np.count_nonzero(outlier))
+
+
+def cast(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Convert floats to `dtype`: rounded and clipped, never wrapped."""
+    if dtype.kind == "b":
+        return values > 0.5
+    if dtype.kind == "f":
+        return np.asarray(values.clip(np.finfo(dtype).min, np.finfo(dtype).max), dtype)
+    limits = np.iinfo(dtype)
+    highest = np.nextafter(float(limits.max), 0) if dtype.itemsize == 8 else limits.max
+    return np.asarray(np.rint(values).clip(limits.min, highest), dtype)

@@ -1,0 +1,51 @@
+"""Progress and cancellation through one plain callback."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+
+INTERVAL = 0.02
+"""Seconds between calls of the user's callback while tiles are part way through."""
+
+
+class Cancelled(Exception):
+    """Raise this from a `progress` callback to stop the run."""
+
+
+class Progress:
+    """Adds up the finished share of every tile. Safe to call from any thread.
+
+    Once the callback has raised, every later call raises the same, which stops the other threads.
+    """
+
+    def __init__(self, callback: Callable[[float], object] | None, total: int) -> None:
+        self._callback, self._total = callback, total
+        self._done = 0
+        self._running: dict[Hashable, float] = {}
+        self._last = -INTERVAL
+        self._error: BaseException | None = None
+        self._lock = threading.Lock()
+
+    def update(self, key: Hashable = None, tiles: float = 0.0) -> None:
+        """Note how many tiles' worth of work a running task has done."""
+        with self._lock:
+            self._running[key] = max(tiles, self._running.get(key, 0.0))
+            if self._error or time.monotonic() - self._last >= INTERVAL:
+                self._notify()
+
+    def finish(self, key: Hashable, tiles: int) -> None:
+        with self._lock:
+            self._running.pop(key, None)
+            self._done += tiles
+            self._notify()
+
+    def _notify(self) -> None:
+        if self._error:
+            raise self._error
+        self._last = time.monotonic()
+        if self._callback is not None:
+            try:
+                self._callback(min(1.0, (self._done + sum(self._running.values())) / self._total))
+            except BaseException as error:
+                self._error = error
+                raise

@@ -1,0 +1,124 @@
+"""The steps that the three public functions share: check, run, and report."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.sink import MemorySink, StoreSink, check_store
+from napari_mnn.blocks.source import Source
+from napari_mnn.blocks.stream import store_chunks, stream
+from napari_mnn.blocks.tally import Tally
+from napari_mnn.blocks.task import Task
+from napari_mnn.blocks.tiling import Tiling
+from napari_mnn.result import Report, Result, __version__, open_result
+from napari_mnn.solver.arrays import check_device
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The options that say where a run happens and goes. None changes the answer."""
+
+    store: str | os.PathLike[str] | None
+    overwrite: bool
+    client: Any
+    progress: Callable[[float], object] | None
+
+
+def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Delivery) -> Result:
+    """Run a task. `options` are its own settings, for the report."""
+    started, axes = time.perf_counter(), source.axes
+    check_device(task.device)
+    tiling = Tiling.plan(axes.extent, task.size, task.overlap, axes.channels)
+    nodata = None if source.nodata is None else float(source.nodata)
+    settings = options | {
+        "axis": axes.axis,
+        "channel_axis": axes.channel_axis,
+        "spatial_axes": list(axes.spatial),
+        "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
+        "tile": [cut.size for cut in tiling.cuts],
+        "device": task.device,
+    }
+    job = {
+        "task": name,
+        "version": __version__,
+        "settings": settings,
+        "shape": list(axes.shape),
+        "dtype": source.image.dtype.name,
+    }
+    types = task.outputs(source.image.dtype)
+    sink: MemorySink | StoreSink
+    if to.store is None:
+        sink = MemorySink(axes.shape, types)
+    else:
+        path = check_store(to.store, to.overwrite, [source.image, *source.masks.values()])
+        sink = StoreSink(path, axes.shape, store_chunks(axes, tiling), types, json.dumps(job))
+    tally = stream(source, task, tiling, sink, to.client, to.progress)
+    report = _report(job, tally, time.perf_counter() - started)
+    if isinstance(sink, MemorySink):
+        return Result(**sink.arrays, report=report)
+    sink.finish(report)
+    return open_result(path)
+
+
+def _report(job: dict[str, Any], tally: Tally, seconds: float) -> Report:
+    scene = tally.observed + tally.filled
+    figures = {name: total / tally.tiles for name, total in tally.sums.items()}
+    singular = np.array(tally.singular_values) / tally.tiles
+    shares = singular[singular > 0] / singular.sum()
+    return Report(
+        task=job["task"],
+        version=job["version"],
+        settings=job["settings"],
+        shape=job["shape"],
+        dtype=job["dtype"],
+        tiles=tally.tiles,
+        iterations=tally.iterations,
+        converged=not tally.unconverged,
+        seconds=seconds,
+        replaced_share=(tally.outliers + tally.filled) / scene,
+        outlier_share=tally.outliers / scene,
+        filled_share=tally.filled / scene,
+        noise_level=figures.pop("noise_level"),
+        effective_rank=float(np.exp(-shares @ np.log(shares))) if shares.size else 0.0,
+        singular_values=singular.tolist(),
+        residuals=tally.residuals,
+        choices=figures,
+    )
+
+
+def number(name: str, value: object, lowest: float = 0.0, inclusive: bool = False) -> float:
+    """Check that an option is a finite number above `lowest`."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not math.isfinite(value) or value < lowest or (value == lowest and not inclusive):
+        bound = f" and {'at least' if inclusive else 'above'} {lowest:g}" * math.isfinite(lowest)
+        raise ValueError(f"{name}={value} must be finite{bound}.")
+    return float(value)
+
+
+def tile_size(
+    tile: int | Sequence[int] | None, default: tuple[int, ...], axes: Axes
+) -> tuple[int, ...]:
+    """The `tile` option as planes, then pixels along each spatial axis."""
+    if tile is None:
+        return default
+    size: list[Any] = list(np.ravel(np.array(tile, object)))
+    if np.ndim(tile) == 0:
+        size = [default[0], *size * len(axes.spatial)]
+    if len(size) != len(default) or not all(
+        isinstance(n, Integral) and int(n) >= min(4, length)
+        for n, length in zip(size, (1, *axes.extent[1:]), strict=True)
+    ):
+        raise ValueError(
+            f"tile={tile!r} must be a whole number of pixels, at least 4, or {len(default)} "
+            "numbers: planes, then pixels along each spatial axis."
+        )
+    return tuple(map(int, size))

@@ -1,0 +1,63 @@
+"""What the public functions return."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from napari_mnn.blocks.sink import open_store
+
+__version__ = "0.1.0"
+
+
+class Report(TypedDict):
+    """The facts of a run, as a plain dict that `json.dumps` accepts."""
+
+    task: str
+    version: str
+    settings: dict[str, Any]
+    shape: list[int]
+    dtype: str
+    tiles: int
+    iterations: int
+    converged: bool
+    seconds: float
+    replaced_share: float
+    outlier_share: float
+    filled_share: float
+    noise_level: float
+    effective_rank: float
+    singular_values: list[float]
+    residuals: list[float]
+    choices: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Arrays of the input's shape and units: NumPy, or lazy dask arrays when they are in a store.
+
+    Attributes
+    ----------
+    restored
+        The restored image.
+    sparse
+        What was taken out as outliers; zero elsewhere and where values were missing.
+    replaced
+        True where a value was filled in or replaced as an outlier.
+    report
+        Settings, convergence and figures of the run.
+    noise
+        The dense noise and stripes that were removed, if any were asked to be. Wherever the input
+        was observed it equals `restored + sparse + noise`.
+    """
+
+    restored: Any
+    sparse: Any
+    replaced: Any
+    report: Report
+    noise: Any = None
+
+
+def open_result(store: str | os.PathLike[str]) -> Result:
+    """Open, lazily, the result that a run with `store=` wrote."""
+    arrays, report = open_store(store)
+    return Result(**arrays, report=report)

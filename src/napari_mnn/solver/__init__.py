@@ -1,0 +1,1 @@
+"""The numerical methods. They see batches of float tiles: tiles × planes × space."""

@@ -1,0 +1,76 @@
+"""The few places where NumPy and PyTorch differ. All else goes through the array API."""
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_numpy_array
+from numpy.typing import NDArray
+
+Array = Any
+"""A NumPy array or a PyTorch tensor."""
+
+
+def namespace(array: Array) -> Any:
+    """The array API of `array`. NumPy's own is complete, and quicker than a wrapper."""
+    return np if is_numpy_array(array) else array_namespace(array)
+
+
+def check_device(device: str) -> None:
+    """Raise unless `device` is "cpu" (NumPy), "torch:cpu" or a PyTorch device that is present."""
+    if device == "cpu":
+        return
+    if not isinstance(device, str) or not device.startswith(("cuda", "torch:cpu")):
+        raise ValueError(f'device={device!r} is unknown. Use "cpu", "cuda" or "cuda:<number>".')
+    try:
+        import torch
+    except ImportError as error:
+        raise ValueError(
+            f'device={device!r} needs PyTorch. Run `pip install torch`, or use device="cpu".'
+        ) from error
+    present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    if device not in ("torch:cpu", *present) and not (device == "cuda" and present):
+        raise ValueError(
+            f"device={device!r} is not available: PyTorch sees {', '.join(present) or 'no GPU'}. "
+            'Use device="cpu".'
+        )
+
+
+def to_device(array: NDArray[Any], device: str) -> Array:
+    if device == "cpu":
+        return array
+    import torch
+
+    return torch.asarray(array, device=device.removeprefix("torch:"))
+
+
+def to_numpy(array: Array) -> NDArray[Any]:
+    return np.asarray(array if is_numpy_array(array) else array.cpu())
+
+
+def like(values: Any, array: Array) -> Array:
+    """Host numbers as float32, where `array` lives."""
+    return namespace(array).asarray(np.asarray(values, np.float32), device=array.device)
+
+
+def per_tile(values: Any, array: Array) -> Array:
+    """One host number for each tile, shaped to broadcast against the batch `array`."""
+    return like(np.reshape(values, (-1, *[1] * (array.ndim - 1))), array)
+
+
+def real(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, xp.float32)
+
+
+def flat(array: Array) -> Array:
+    """tiles × planes × space as tiles × planes × pixels."""
+    return array.reshape(*array.shape[:2], -1)
+
+
+def fft(array: Array) -> Any:
+    """The FFT functions for `array`. SciPy's are several times quicker than NumPy's in float32."""
+    if is_numpy_array(array):
+        import scipy.fft
+
+        return scipy.fft
+    return namespace(array).fft
