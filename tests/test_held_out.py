@@ -30,7 +30,7 @@ def test_holes_are_judged_as_holes():
     truth = scene((12, 64, 64))
     missing = np.zeros((64, 64), bool)
     for y, x in np.ndindex(4, 4):
-        missing[16 * y : 16 * y + 5, 16 * x : 16 * x + 5] = True
+        missing[16 * y + 5 : 16 * y + 10, 16 * x + 5 : 16 * x + 10] = True
     scattered = held_out_error(truth, task="complete")
     true_error = rms((complete(truth, missing).restored - truth)[:, missing])
     assert true_error > 4 * scattered
