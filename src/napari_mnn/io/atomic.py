@@ -18,14 +18,16 @@ def is_zarr(path: Path) -> bool:
 
 def check_not_input(targets: Iterable[Path], inputs: Iterable[str | Path]) -> None:
     """Refuse a target that is an input under any name, lies inside one, or holds one."""
-    sources = [Path(source).resolve() for source in inputs if Path(source).exists()]
+    sources = {_identity(path): path for path in map(Path, inputs) if path.exists()}
     for target in targets:
-        for source in sources:
-            if _within(target, source) or _within(source, target):
-                raise FileExistsError(
-                    f"Writing {target} would change the input {source}, which is never "
-                    "overwritten. Choose another name."
-                )
+        hit = [sources[place] for place in _lineage(target) if place in sources]
+        if target.is_dir():
+            hit += [source for source in sources.values() if _identity(target) in _lineage(source)]
+        if hit:
+            raise FileExistsError(
+                f"Writing {target} would change the input {hit[0]}, which is never overwritten. "
+                "Choose another name."
+            )
 
 
 def check_free(targets: Iterable[Path], *, overwrite: bool) -> None:
@@ -34,7 +36,7 @@ def check_free(targets: Iterable[Path], *, overwrite: bool) -> None:
         if target.is_dir() and not is_zarr(target):
             raise FileExistsError(f"{target} is a folder, not a result. Choose another name.")
         if os.path.lexists(target) and not overwrite:
-            raise FileExistsError(f"{target} exists. Choose another name, or ask to overwrite it.")
+            raise FileExistsError(f"{target} exists. Choose another name, or pass overwrite=True.")
 
 
 @contextmanager
@@ -79,7 +81,13 @@ def _swap(targets: Sequence[Path], new: Path, old: Path) -> None:
         raise
 
 
-def _within(path: Path, other: Path) -> bool:
-    """Return whether `path` is `other` or lies in it, going by identity and not by name."""
+def _identity(path: Path) -> object:
+    """Return what is the same for a file under every name, links and letter case included."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+
+
+def _lineage(path: Path) -> list[object]:
+    """Return the identities of `path` and of the folders that it lies in."""
     path = path.resolve()
-    return other.exists() and any(p.exists() and p.samefile(other) for p in (path, *path.parents))
+    return [_identity(place) for place in (path, *path.parents) if place.exists()]

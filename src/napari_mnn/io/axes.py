@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.blocks.source import conform_mask
+from napari_mnn.io.lazy import Computed
+
 _SYNONYMS = {
     "t": ("time", "frame", "frames"),
     "z": ("depth", "slice"),
@@ -16,6 +20,7 @@ _SYNONYMS = {
     "rgb": ("rgba",),
 }
 _ROLES = {word: role for role, words in _SYNONYMS.items() for word in (role, *words)}
+_LETTERS = {"t": "T", "z": "Z", "c": "C", "band": "C", "y": "Y", "x": "X", "rgb": "S"}
 _AXIS_OPTIONS = ("axis", "channel_axis", "spatial_axes")
 
 
@@ -29,6 +34,20 @@ def band_axis(axis_labels: Sequence[str]) -> int:
     """Return the axis that wavelengths and bad bands run along."""
     named = roles(axis_labels)
     return next((named.index(role) for role in ("band", "c", "plane") if role in named), 0)
+
+
+def letters(axis_labels: Sequence[str]) -> str:
+    """Give each axis one of microscopy's letters TZCYXS, or ``""`` if there are too many axes.
+
+    Of the unnamed axes the last two become Y and X, and the others Z, T and C as these are free.
+    """
+    found = [_LETTERS.get(role, "") for role in roles(axis_labels)]
+    found = [letter if letter not in found[:axis] else "" for axis, letter in enumerate(found)]
+    unnamed = [axis for axis, letter in enumerate(found) if not letter]
+    free = [letter for letter in "XYZTC" if letter not in found][: len(unnamed)]
+    for axis, letter in zip(unnamed, sorted(free, key="TZCYX".index), strict=False):
+        found[axis] = letter
+    return "".join(found) if all(found) else ""
 
 
 def steering(
@@ -79,7 +98,9 @@ def _axes(named: list[str], shape: Sequence[int], options: Mapping[str, Any]) ->
     if {"y", "x"} <= set(named) or set(named) - {"", "y", "x", "rgb"}:
         along = [axis for axis, role in free.items() if role not in ("y", "x", "rgb")]
         implied["axis"] = max(
-            along, key=lambda a: (named[a] == "band", named[a] != "", shape[a]), default=None
+            along,
+            key=lambda a: (shape[a] > 1, named[a] == "band", named[a] != "", shape[a]),
+            default=None,
         )
     elif len(shape) == 3 and "channel_axis" in implied:
         implied["axis"] = None
@@ -109,10 +130,6 @@ def _add_to(outside: Any, shape: Sequence[int], options: Mapping[str, Any]) -> A
     """Join the file's mask to the user's, without making an array of the stack's size."""
     if options.get("ignore") is None:
         return outside
-    from napari_mnn.blocks.axes import resolve_axes
-    from napari_mnn.blocks.source import conform_mask
-    from napari_mnn.io.lazy import Computed
-
     axes = resolve_axes(
         tuple(shape), options.get("axis", 0), *map(options.get, ("channel_axis", "spatial_axes"))
     )

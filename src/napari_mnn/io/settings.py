@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import napari_mnn
 from napari_mnn.io.atomic import staged
+from napari_mnn.io.stack import plain
 
 FORMAT = "napari-mnn settings"
 VERSION = 1
 
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity", "nan", "inf", "-inf")  # JSON has no such numbers
 _Kind = tuple[str, Callable[[Any], bool]]
 _WHOLE: _Kind = ("a whole number", lambda value: type(value) is int)
 _NUMBER: _Kind = ("a number", lambda value: type(value) in (int, float))
@@ -26,11 +26,13 @@ _AXES: _Kind = (
 )
 _KERNEL: _Kind = ("a name or a list of rows", lambda value: type(value) in (str, list))
 _KINDS = {
-    **dict.fromkeys(("axis", "channel_axis", "tile", "max_num_iter"), _WHOLE),
-    **dict.fromkeys(("nodata", "sensitivity", "gain", "offset", "weight", "sigma", "tol"), _NUMBER),
+    **dict.fromkeys(("axis", "channel_axis", "max_num_iter"), _WHOLE),
+    **dict.fromkeys(("sensitivity", "gain", "offset", "weight", "sigma", "tol"), _NUMBER),
     **dict.fromkeys(("outliers", "denoise"), _SWITCH),
     **dict.fromkeys(("stripes", "device"), _TEXT),
+    "nodata": ("a number", lambda value: _NUMBER[1](value) or value in _NOT_FINITE),
     "spatial_axes": _AXES,
+    "tile": ("a whole number or a list of them", lambda value: _WHOLE[1](value) or _AXES[1](value)),
     "operator": _KERNEL,
 }
 
@@ -57,13 +59,13 @@ def save_settings(
     options : mapping
         Its keyword arguments, without masks, ``store``, ``client`` and ``progress``.
     overwrite : bool
-        Whether to replace a file that holds anything but settings.
+        Whether to replace an existing file.
     """
-    plain = json.loads(json.dumps(dict(options), default=lambda value: np.asarray(value).tolist()))
-    _check(task, plain)
-    document = {"format": FORMAT, "version": VERSION, "task": task, "options": plain}
+    values = plain(dict(options))
+    _check(task, values)
+    document = {"format": FORMAT, "version": VERSION, "task": task, "options": values}
     path = Path(path)
-    with staged([path], overwrite=overwrite or _holds_settings(path)) as folder:
+    with staged([path], overwrite=overwrite) as folder:
         (folder / path.name).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
@@ -92,15 +94,9 @@ def load_settings(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"{path.name}: {error}") from error
     if options.get("spatial_axes") is not None:
         options["spatial_axes"] = tuple(options["spatial_axes"])
+    if options.get("nodata") in _NOT_FINITE:
+        options["nodata"] = float(options["nodata"])
     return task, options
-
-
-def _holds_settings(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return FORMAT.encode() in file.read(200)
-    except OSError:
-        return False
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

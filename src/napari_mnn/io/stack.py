@@ -1,7 +1,20 @@
 """An array with what its file says about it."""
 
-from dataclasses import dataclass, field
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
+
+from napari_mnn.io.axes import band_axis
+from napari_mnn.io.lazy import transposed
+
+_BLANKS = {"axis_labels": "", "scale": 1.0, "units": "", "translate": 0.0}
+_PORTABLE = (
+    *("wavelengths", "wavelength_units", "fwhm", "band_names", "band_scales", "band_offsets"),
+    *("bad_bands", "nodata", "crs", "transform", "envi", "napari_mnn"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +54,46 @@ class Stack:
 
     def __post_init__(self) -> None:
         ndim = len(self.data.shape)
-        for name, blank in {"axis_labels": "", "scale": 1.0, "units": "", "translate": 0.0}.items():
+        for name, blank in _BLANKS.items():
             values = tuple(map(type(blank), getattr(self, name))) or (blank,) * ndim
             if len(values) != ndim:
                 raise ValueError(f"{name} has {len(values)} entries, but the data has {ndim} axes.")
             object.__setattr__(self, name, values)
+
+    def transposed(self, order: Sequence[int]) -> "Stack":
+        """Return the stack with its axes in `order`, without reading it."""
+        per_axis: dict[str, Any] = {
+            name: [getattr(self, name)[axis] for axis in order] for name in _BLANKS
+        }
+        return replace(self, data=transposed(self.data, order), levels=(), **per_axis)
+
+    def record(self) -> dict[str, Any]:
+        """Return what to store beside the values, as plain JSON types."""
+        metadata = {key: self.metadata[key] for key in _PORTABLE if key in self.metadata}
+        record = {name: getattr(self, name) for name in _BLANKS}
+        return dict(plain(record | {"shape": self.data.shape, "metadata": metadata}))
+
+    def with_record(self, record: Mapping[str, Any] | None) -> "Stack":
+        """Return the stack as a `record` describes it, unless that is of another shape."""
+        if not record or tuple(record["shape"]) != tuple(self.data.shape):
+            return self
+        metadata = record["metadata"] | self.metadata
+        if isinstance(metadata.get("nodata"), str):
+            metadata["nodata"] = float(metadata["nodata"])
+        return replace(self, metadata=metadata, **{name: record[name] for name in _BLANKS})
+
+    def per_band(self, key: str) -> list[Any]:
+        """Return a list in the metadata that has one entry a band, or else an empty list."""
+        values = np.asarray(self.metadata.get(key, ())).tolist()
+        bands = self.data.shape[band_axis(self.axis_labels)] if len(self.data.shape) > 2 else 1
+        if len(values) not in (0, bands):
+            raise ValueError(
+                f"The metadata has {len(values)} {key} for {bands} bands. Correct or remove them."
+            )
+        return list(values)
+
+
+def plain(value: Any) -> Any:
+    """Return `value` in the types of strict JSON, with NaN and infinities as text."""
+    text = json.dumps(value, default=lambda array: np.asarray(array).tolist())
+    return json.loads(text, parse_constant=str)

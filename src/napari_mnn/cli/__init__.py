@@ -1,0 +1,29 @@
+"""The ``napari-mnn`` command. It loads napari and Qt only to show the demo."""
+
+import sys
+from collections.abc import Sequence
+
+from napari_mnn.cli.arguments import build_parser, explain
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status.
+
+    That is 0 if all went well, 1 if some input failed, 2 if nothing could be tried, and 130 if
+    the user interrupted it.
+    """
+    arguments = build_parser().parse_args(argv)
+    try:
+        if arguments.command == "demo":
+            from napari_mnn.cli.demo import demo
+
+            return demo(window=arguments.window)
+        from napari_mnn.cli.batch import restore_all
+
+        return restore_all(arguments)
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        print(f"napari-mnn: error: {explain(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
+        return 130

@@ -1,0 +1,185 @@
+"""Restore one file, so that a second run skips it if it was finished and resumes it if not."""
+
+import glob
+import hashlib
+import json
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_mnn import TASKS, Result, __version__, io, open_result
+from napari_mnn.blocks.sink import fits_in_memory
+from napari_mnn.cli.bar import bar
+from napari_mnn.io import formats, settings
+from napari_mnn.io.atomic import check_free, check_not_input, staged
+from napari_mnn.io.results import labelled, parts
+from napari_mnn.io.stack import plain
+
+IN_MEMORY_VALUES = 2**26
+"""Beyond this a job goes through a store even if it would fit, as it is long enough to resume."""
+
+_METRICS = ("psnr", "ssim", "ergas", "sam")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What all jobs of a batch share. `origin` says how the masks and the reference were given."""
+
+    task: str
+    options: dict[str, Any]
+    masks: dict[str, Any]
+    reference: Any
+    variable: str | None
+    parts: tuple[str, ...]
+    origin: Any
+    extra_files: Sequence[str]
+    protected: Sequence[str | Path]
+    overwrite: bool
+    quiet: bool
+    client: Any
+
+
+class Job:
+    """One input and its outputs. Whatever can be refused is refused before the solve."""
+
+    def __init__(self, path: Path, output: Path, recipe: Recipe) -> None:
+        self.path, self.output, self.recipe = path, output, recipe
+        stack = io.read(path, recipe.variable)
+        chosen = recipe.options | recipe.masks
+        self.options = io.steering(stack.metadata, stack.axis_labels, stack.data.shape, chosen)
+        self.stack = labelled(stack, settings.defaults(recipe.task) | self.options)
+        self.inputs = [*stack.metadata["source_files"], *recipe.protected]
+        self.outputs = {part: _name_of(part, output) for part in recipe.parts}
+        self.files = [file for path in self.outputs.values() for file in formats.files_of(path)]
+        self.key = _fingerprint(stack.metadata["source_files"], recipe)
+
+    def run(self) -> str:
+        """Write the outputs and then the report, and return a line about them."""
+        if not self.recipe.overwrite and self._is_done():
+            self._remove_work()
+            return "already done"
+        self._check()
+        self.output.parent.mkdir(parents=True, exist_ok=True)
+        targets = [*self.files, _report_of(self.output)]
+        with staged(targets, overwrite=self.recipe.overwrite, inputs=self.inputs) as folder:
+            result = self._solve()
+            self._write(result, folder)
+            report = {**result.report, **self._metrics(result), **self._receipt(folder)}
+            text = json.dumps(plain(report), indent=2)
+            (folder / targets[-1].name).write_text(text + "\n", encoding="utf-8")
+        self._remove_work()
+        return _outcome(report)
+
+    def _is_done(self) -> bool:
+        report = _read_report(self.output)
+        stamps = {file.name: _stamp(file) for file in self.files if file.exists()}
+        whole = len(stamps) == len(self.files)
+        return whole and report.get("job") == self.key and stamps.items() <= report["files"].items()
+
+    def _check(self) -> None:
+        targets = [*self.files, _report_of(self.output)]
+        check_not_input(targets, self.inputs)
+        check_free(targets, overwrite=self.recipe.overwrite)
+        formats.arranged(self.output, self.stack)
+        reference, shape = self.recipe.reference, tuple(self.stack.data.shape)
+        if reference is not None and tuple(reference.shape) != shape:
+            raise ValueError(f"The reference has shape {reference.shape}, and the input {shape}.")
+
+    def _solve(self) -> Result:
+        data, store = self.stack.data, None
+        if math.prod(data.shape) > IN_MEMORY_VALUES or not fits_in_memory(data.shape, data.dtype):
+            store = self.output.with_name(f"{self.output.name}.{self.key}.work")
+            if store.exists():  # the last run was stopped while it wrote the outputs
+                return open_result(store)
+        with bar(self.path.name, quiet=self.recipe.quiet) as progress:
+            how = {"store": store, "client": self.recipe.client, "progress": progress}
+            return TASKS[self.recipe.task](data, **self.options, **how)
+
+    def _write(self, result: Result, folder: Path) -> None:
+        stacks = parts(self.stack, result)
+        for part, path in self.outputs.items():
+            with bar(f"Writing {path.name}", quiet=self.recipe.quiet) as progress:
+                formats.write_into(folder, path, stacks[part], progress)
+
+    def _metrics(self, result: Result) -> dict[str, Any]:
+        if self.recipe.reference is None:
+            return {}
+        from napari_mnn.metrics import compare
+
+        names = ("axis", "channel_axis", "spatial_axes", "ignore", "nodata")
+        options = {name: self.options[name] for name in names if name in self.options}
+        measured = {
+            when: compare(self.recipe.reference, data, **options)
+            for when, data in {"before": self.stack.data, "after": result.restored}.items()
+        }
+        return {"metrics": {w: {n: getattr(m, n) for n in _METRICS} for w, m in measured.items()}}
+
+    def _receipt(self, folder: Path) -> dict[str, Any]:
+        """Return what tells a later run that this very job made these very files."""
+        files = {file.name: _stamp(folder / file.name) for file in self.files}
+        return {"input": str(self.path.absolute()), "job": self.key, "files": files}
+
+    def _remove_work(self) -> None:
+        """Remove this output's stores, with any that a job with other settings left."""
+        pattern = f"{glob.escape(self.output.name)}.{'[0-9a-f]' * len(self.key)}.work"
+        for end in ("", ".partial"):
+            for store in self.output.parent.glob(pattern + end):
+                check_not_input([store], self.inputs)
+                shutil.rmtree(store)
+
+
+def files_written(output: Path) -> list[str]:
+    """Return the names of the files that the report of `output` lists."""
+    return list(_read_report(output).get("files", ()))
+
+
+def _name_of(part: str, output: Path) -> Path:
+    stem = formats.split_name(output)[0]
+    name = f"{stem.removesuffix('_restored')}_{part}{output.name[len(stem) :]}"
+    return output if part == "restored" else output.with_name(name)
+
+
+def _report_of(output: Path) -> Path:
+    return output.with_name(f"{output.name}.json")
+
+
+def _read_report(output: Path) -> dict[str, Any]:
+    try:
+        report = json.loads(_report_of(output).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return report if isinstance(report, dict) else {}
+
+
+def _fingerprint(sources: Sequence[str], recipe: Recipe) -> str:
+    """Return a name for the job that changes with anything its result depends on."""
+    files = [Path(file).resolve() for file in (*sources, *recipe.extra_files)]
+    what = [__version__, recipe.task, recipe.options, recipe.variable, recipe.origin]
+    text = json.dumps([what, [(str(file), _stamp(file)) for file in files]], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _stamp(path: Path) -> str:
+    """Return the size and modification time of a file, or of all the files in a folder."""
+    statuses = [file.stat() for file in _files_in(path)]
+    size, newest = (
+        sum(s.st_size for s in statuses),
+        max((s.st_mtime_ns for s in statuses), default=0),
+    )
+    return f"{size} bytes at {newest} ns"
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    return filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
+
+
+def _outcome(report: dict[str, Any]) -> str:
+    words = [f"{report['replaced_share']:.3%} of the values replaced in {report['seconds']:.1f} s"]
+    if metrics := report.get("metrics"):
+        words.append(f"PSNR {metrics['before']['psnr']:.1f} -> {metrics['after']['psnr']:.1f} dB")
+    if not report["converged"]:
+        words.append("NOT converged")
+    return ", ".join(words)

@@ -1,0 +1,224 @@
+"""Choose the reader or the writer for a path."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_mnn.blocks.sink import JOURNAL
+from napari_mnn.io import envi, gdal, npy, tiff, tiff_writer, zarrs
+from napari_mnn.io.atomic import is_zarr, staged
+from napari_mnn.io.errors import BadFileError
+from napari_mnn.io.lazy import Stacked
+from napari_mnn.io.stack import Stack
+from napari_mnn.io.stream import Progress
+
+_Arrange = Callable[[Stack], Stack] | None
+_WRITERS: dict[str, tuple[_Arrange, Callable[..., None]]] = {
+    **dict.fromkeys((".ome.tif", ".ome.tiff"), (tiff_writer.arrange_ome, tiff_writer.write_ome)),
+    **dict.fromkeys((".tif", ".tiff"), (tiff_writer.arrange, tiff_writer.write)),
+    ".ome.zarr": (zarrs.arrange_ome, zarrs.write_ome),
+    ".zarr": (None, zarrs.write),
+    ".npy": (None, npy.write),
+    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), (gdal.arrange, envi.write)),
+}
+WRITABLE = tuple(_WRITERS)
+_READERS = {"Zarr": zarrs.read, "TIFF": tiff.read, "NPY": npy.read, "ENVI": envi.read}
+_KINDS = {".tif": "TIFF", ".tiff": "TIFF", ".npy": "NPY", ".mat": "MATLAB"}
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """Return a file's name without its format's suffix, and that suffix in lower case or ``""``."""
+    name = Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its own name)
+    suffix = next((end for end in (*WRITABLE, ".mat") if name.lower().endswith(end)), "")
+    return name[: len(name) - len(suffix)], suffix
+
+
+def kind_of(path: Path) -> str | None:
+    """Return ``"Zarr"``, ``"TIFF"``, ``"NPY"``, ``"MATLAB"``, ``"ENVI"`` or None for a path."""
+    if path.is_dir():
+        return "Zarr" if is_zarr(path) else None
+    return _KINDS.get(path.suffix.lower()) or (
+        "ENVI" if path.exists() and envi.header_of(path) else None
+    )
+
+
+def is_unfinished(path: Path) -> bool:
+    """Return whether `path` is the store of a run that has not ended, or an array in it."""
+    return any(
+        folder.suffix == ".partial" and (folder / JOURNAL).exists()
+        for folder in (path, path.parent)
+    )
+
+
+def images_in(folder: Path) -> list[Path]:
+    """Return the images in a folder, with ``2`` before ``10`` and each ENVI pair once."""
+    visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    found = [
+        path
+        for path in visible
+        if (suffix := split_name(path)[1]) and suffix not in envi.DATA_SUFFIXES and kind_of(path)
+    ]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name))
+
+
+def read(path: str | os.PathLike[str], variable: str | None = None) -> Stack:
+    """Open an image without loading its values.
+
+    Parameters
+    ----------
+    path : path-like
+        An ENVI header or data file, a TIFF, MATLAB or NPY file, a Zarr store, or a folder whose
+        images are the frames of one stack.
+    variable : str, optional
+        Which image, where there are several: a MATLAB variable, an array of a Zarr group, or the
+        number of a TIFF series. A result's store gives ``"restored"`` by default.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, is no image, or holds several and `variable` does not choose.
+    """
+    path = Path(path)
+    found = read_all(path, variable)
+    if variable is None and (len(found) == 1 or "restored" in found):
+        return found.get("restored") or next(iter(found.values()))
+    if variable in found:
+        return found[variable]
+    if list(found) == [""]:
+        raise BadFileError(f"{path.name} holds one image, so there is no {variable!r} to choose.")
+    listed = ", ".join(f"{key} {tuple(stack.data.shape)}" for key, stack in found.items())
+    raise BadFileError(f"{path.name} holds these images: {listed}. Choose one as the variable.")
+
+
+def read_all(path: Path, variable: str | None = None) -> dict[str, Stack]:
+    """Open every image in a file. `variable` spares a MATLAB file's others, and may be 2-D."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if is_unfinished(path):
+        raise BadFileError(f"{path} is an unfinished result. Run the same job again to finish it.")
+    kind = kind_of(path)
+    try:
+        found = _open(path, kind, variable)
+    except (BadFileError, ImportError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own ways of tripping over a damaged file
+        raise BadFileError(
+            f"{path.name} is truncated, damaged or not really {kind}: {error}"
+        ) from error
+    stem = split_name(path)[0]
+    return {
+        key: _finished(stack, f"{stem} {key}" if len(found) > 1 else stem, path)
+        for key, stack in found.items()
+    }
+
+
+def _open(path: Path, kind: str | None, variable: str | None) -> dict[str, Stack]:
+    if kind == "MATLAB":
+        from napari_mnn.io import matlab  # h5py and scipy.io are slow to import
+
+        return matlab.read(path, variable)
+    if kind is not None:
+        return _READERS[kind](path)
+    if path.is_dir():
+        return {"": _sequence(path, variable)}
+    if path.suffix.lower() in (".hdr", *envi.DATA_SUFFIXES):
+        return envi.read(path)  # which says what is amiss
+    raise BadFileError(
+        f"{path.name} is not in a format that can be read: ENVI, TIFF, MATLAB, Zarr or NPY."
+    )
+
+
+def _finished(stack: Stack, name: str, path: Path) -> Stack:
+    if len(stack.data.shape) < 2 or 0 in stack.data.shape:
+        raise BadFileError(f"{path.name} holds an array of shape {stack.data.shape}, not an image.")
+    files = stack.metadata.get("source_files", [path])
+    sources = list(dict.fromkeys(str(Path(file).absolute()) for file in files))
+    return replace(stack, name=name, metadata=stack.metadata | {"source_files": sources})
+
+
+def _sequence(folder: Path, variable: str | None) -> Stack:
+    frames = [read(path, variable) for path in images_in(folder)]
+    if not frames:
+        raise BadFileError(f"{folder.name} is neither a Zarr store nor a folder of images.")
+    first = frames[0]
+    for frame in frames:
+        if (frame.data.shape, frame.data.dtype) != (first.data.shape, first.data.dtype):
+            raise BadFileError(
+                f"{folder.name} is not one stack: {first.name} is {first.data.dtype} "
+                f"{first.data.shape} and {frame.name} is {frame.data.dtype} {frame.data.shape}."
+            )
+    sources = [file for frame in frames for file in frame.metadata["source_files"]]
+    return Stack(
+        Stacked([frame.data for frame in frames]),
+        axis_labels=("plane" if "plane" not in first.axis_labels else "", *first.axis_labels),
+        scale=(1.0, *first.scale),
+        units=("", *first.units),
+        metadata=first.metadata | {"source_files": sources},
+        translate=(0.0, *first.translate),
+    )
+
+
+def write(
+    path: str | os.PathLike[str],
+    stack: Stack,
+    overwrite: bool = False,
+    *,
+    inputs: Iterable[str | Path] = (),
+    progress: Progress = None,
+) -> list[Path]:
+    """Write a stack block by block. It appears under its name only when it is whole.
+
+    Parameters
+    ----------
+    path : path-like
+        Its suffix chooses the format: ``.tif``, ``.ome.tif``, ``.zarr``, ``.ome.zarr``, ``.npy``,
+        or ``.hdr`` or a data file's suffix for ENVI.
+    stack : Stack
+        What to write.
+    overwrite : bool
+        Whether to replace an existing result. The files that `stack` was read from never are.
+    inputs : iterable of path-like
+        More files that must not be replaced.
+    progress : callable, optional
+        Called with the fraction written. If it raises, nothing is left behind.
+
+    Returns
+    -------
+    list of Path
+        The files written.
+    """
+    targets = files_of(Path(path))
+    protected = [*stack.metadata.get("source_files", ()), *inputs]
+    protected += filter(None, [getattr(stack.data, "filename", None)])
+    with staged(targets, overwrite=overwrite, inputs=protected) as folder:
+        write_into(folder, Path(path), stack, progress)
+    return targets
+
+
+def write_into(folder: Path, path: Path, stack: Stack, progress: Progress) -> None:
+    """Write the files of `path` into the folder that `staged` gave."""
+    names = [folder / target.name for target in files_of(path)]
+    _writer(path)[1](*names, arranged(path, stack), progress)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the files that writing to `path` makes."""
+    return envi.files(path) if _writer(path)[1] is envi.write else [path]
+
+
+def arranged(path: Path, stack: Stack) -> Stack:
+    """Return `stack` with its axes as the format of `path` needs them, or say why it cannot be."""
+    data: Any = stack.data
+    if len(data.shape) < 2 or 0 in data.shape or data.dtype.kind not in "biuf":
+        raise ValueError(f"An array of {data.dtype} with shape {data.shape} is not an image.")
+    arrange = _writer(path)[0]
+    return arrange(stack) if arrange else stack
+
+
+def _writer(path: Path) -> tuple[_Arrange, Callable[..., None]]:
+    if (suffix := split_name(path)[1]) not in _WRITERS:
+        raise ValueError(f"{path.name} cannot be written: end it in one of {', '.join(WRITABLE)}.")
+    return _WRITERS[suffix]

@@ -1,0 +1,136 @@
+"""napari's reader and writer for the formats of `napari_mnn.io`."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+import pint
+
+from napari_mnn import io
+from napari_mnn.blocks.source import read
+from napari_mnn.io import formats
+from napari_mnn.io.axes import roles
+from napari_mnn.io.lazy import Computed
+from napari_mnn.io.units import symbol
+from napari_mnn.plugin.outputs import _DIVERGING, _centred_limits
+
+LayerData = tuple[Any, dict[str, Any], str]
+_SAMPLE_SIDE = 256
+
+
+def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[LayerData]] | None:
+    """Return the reader for `path`, or None if it is not ours, as a Radiance ``.hdr`` is not."""
+    paths = _paths(path)
+    ours = all(formats.kind_of(path) or formats.is_unfinished(path) for path in paths)
+    return read_layers if ours and len(paths) == 1 else None
+
+
+def read_layers(path: str | Sequence[str]) -> list[LayerData]:
+    """Return a lazy layer for each image in a file."""
+    stacks = formats.read_all(_paths(path)[0])
+    layers = {key: _layer(stack) for key, stack in stacks.items()}
+    if {"restored", "sparse", "replaced"} <= stacks.keys():
+        _show_as_result(layers)
+    return list(layers.values())
+
+
+def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    """Write an image layer with its axes and metadata.
+
+    napari's dialog has asked before it names a file that exists, so that file is replaced,
+    unless a layer was read from it.
+    """
+    data = data[0] if attributes.get("multiscale") else data
+    colour = len(data.shape) - len(attributes.get("scale", data.shape))
+
+    def per_axis(key: str, for_colour: Any) -> tuple[Any, ...]:
+        values = tuple(attributes.get(key, ()))
+        return (*values, *[for_colour] * colour) if values else ()
+
+    stack = io.Stack(
+        data,
+        name=attributes.get("name", ""),
+        axis_labels=tuple(map(_label, per_axis("axis_labels", "rgb"))),
+        scale=per_axis("scale", 1.0),
+        units=tuple(map(symbol, per_axis("units", ""))),
+        metadata=attributes.get("metadata", {}),
+        translate=per_axis("translate", 0.0),
+    )
+    return list(map(str, io.write(path, stack, Path(path).exists(), inputs=_open_files())))
+
+
+def _paths(path: str | Sequence[str]) -> list[Path]:
+    return [Path(path)] if isinstance(path, str | Path) else list(map(Path, path))
+
+
+def _layer(stack: io.Stack) -> LayerData:
+    rgb = roles(stack.axis_labels)[-1] == "rgb"
+    ndim = len(stack.data.shape) - rgb
+    keywords = {
+        "name": stack.name,
+        "rgb": rgb,
+        "multiscale": bool(stack.levels),
+        "metadata": stack.metadata,
+        "axis_labels": [stack.axis_labels[axis] or str(axis - ndim) for axis in range(ndim)],
+        "scale": stack.scale[:ndim],
+        "translate": stack.translate[:ndim],
+        "units": [_known(unit) for unit in stack.units[:ndim]],
+    }
+    if not (rgb and stack.data.dtype == np.uint8) and (limits := _limits(stack)):
+        keywords["contrast_limits"] = limits
+    return [stack.data, *stack.levels] if stack.levels else stack.data, keywords, "image"
+
+
+def _known(unit: str) -> str:
+    """Return `unit`, or pixels for one that napari would refuse."""
+    known = unit.isalpha() and unit in pint.get_application_registry()  # type: ignore[no-untyped-call]
+    return unit if known else "pixel"
+
+
+def _limits(stack: io.Stack) -> tuple[float, float] | None:
+    """Return contrast limits from the middle of a few planes, without no-data and outliers."""
+    data = (stack.data, *stack.levels)[-1]
+    named = roles(stack.axis_labels)
+    space = [named.index("y"), named.index("x")] if {"y", "x"} <= set(named) else [-2, -1]
+    index = [slice(n // 6, None, math.ceil(n / 3)) for n in data.shape]
+    for axis in space:
+        middle = data.shape[axis] // 2
+        index[axis] = slice(max(0, middle - _SAMPLE_SIDE), middle + _SAMPLE_SIDE)
+    values = read(data, tuple(index))
+    values = values[np.isfinite(values) & (values != stack.metadata.get("nodata", np.nan))]
+    if not values.size or values.dtype.kind not in "iuf":
+        return None
+    low, high = np.quantile(values.astype(float), [0.001, 0.999])
+    return (low, high) if low < high else None
+
+
+def _show_as_result(layers: dict[str, LayerData]) -> None:
+    """Leave only the restored layer visible, as the widget does."""
+    limits = layers["restored"][1].get("contrast_limits", (0.0, 1.0))
+    for part in layers.keys() & {"sparse", "noise"}:
+        data, keywords, _ = layers[part]
+        keywords |= {"visible": False, "contrast_limits": _centred_limits(data, limits)}
+        if not keywords["rgb"]:
+            keywords["colormap"] = _DIVERGING
+    data, keywords, _ = layers["replaced"]
+    data = data.any(axis=-1) if keywords.pop("rgb") else data
+    keywords.pop("contrast_limits", None)
+    layers["replaced"] = Computed(np.uint8, data), keywords | {"visible": False}, "labels"
+
+
+def _label(label: str) -> str:
+    """Return ``""`` for the labels that napari makes up, such as ``"-1"`` and ``"axis -1"``."""
+    return "" if label.removeprefix("axis ").lstrip("-").isdigit() else label
+
+
+def _open_files() -> list[str]:
+    viewer = napari.current_viewer()
+    return [
+        file
+        for layer in (viewer.layers if viewer else ())
+        for file in (layer.source.path, *layer.metadata.get("source_files", ()))
+        if file
+    ]
