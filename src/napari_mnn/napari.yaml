@@ -1,3 +1,66 @@
 name: napari-mnn
 display_name: MNN restoration
-contributions: {}
+categories: ["Image Processing", "IO"]
+contributions:
+  commands:
+    - id: napari-mnn.restore
+      title: Restore
+      python_name: napari_mnn.plugin.widgets.restore:RestoreWidget
+    - id: napari-mnn.inspect
+      title: Inspect
+      python_name: napari_mnn.plugin.widgets.inspector:InspectWidget
+    - id: napari-mnn.defects
+      title: Find fixed defects
+      python_name: napari_mnn.plugin.widgets.defects:DefectsWidget
+    - id: napari-mnn.damage
+      title: Simulate damage
+      python_name: napari_mnn.plugin.widgets.damage:DamageWidget
+    - id: napari-mnn.indian_pines
+      title: Open Indian Pines
+      python_name: napari_mnn.plugin.samples:indian_pines
+    - id: napari-mnn.paper_simulation
+      title: Open the paper's simulated data
+      python_name: napari_mnn.plugin.samples:paper_simulation
+    - id: napari-mnn.calcium_movie
+      title: Open a simulated calcium movie
+      python_name: napari_mnn.plugin.samples:calcium_movie
+    - id: napari-mnn.read
+      title: Read a stack
+      python_name: napari_mnn.plugin.files:get_reader
+    - id: napari-mnn.write
+      title: Write a stack
+      python_name: napari_mnn.plugin.files:write_image
+  widgets:
+    - command: napari-mnn.restore
+      display_name: Restore
+      tabify: true
+    - command: napari-mnn.inspect
+      display_name: Inspect
+      tabify: true
+    - command: napari-mnn.defects
+      display_name: Find fixed defects
+      tabify: true
+    - command: napari-mnn.damage
+      display_name: Simulate damage
+      tabify: true
+  sample_data:
+    - command: napari-mnn.indian_pines
+      key: indian_pines
+      display_name: Indian Pines (hyperspectral, clean and damaged)
+    - command: napari-mnn.paper_simulation
+      key: paper_simulation
+      display_name: The paper's simulated data (clean and damaged)
+    - command: napari-mnn.calcium_movie
+      key: calcium_movie
+      display_name: Calcium movie (simulated, clean and damaged)
+  readers:
+    - command: napari-mnn.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.hdr", "*.HDR", "*.img", "*.dat", "*.raw", "*.bil", "*.bip", "*.bsq", "*.mat",
+         "*.tif", "*.tiff", "*.zarr"]
+  writers:
+    - command: napari-mnn.write
+      display_name: Stack with its axes and metadata
+      layer_types: ["image"]
+      filename_extensions: [".tif", ".tiff", ".ome.tif", ".hdr", ".zarr", ".ome.zarr", ".npy"]

@@ -1,0 +1,37 @@
+"""The entries of File > Open Sample."""
+
+from napari.types import FullLayerData
+
+from napari_mnn import samples
+from napari_mnn.plugin.suggestions import suggest
+
+
+def indian_pines() -> list[FullLayerData]:
+    """Return the hyperspectral scene, clean and damaged."""
+    return _layers(samples.indian_pines(), "band")
+
+
+def paper_simulation() -> list[FullLayerData]:
+    """Return the paper's simulated data, clean and damaged."""
+    return _layers(samples.paper_simulation(), "plane")
+
+
+def calcium_movie() -> list[FullLayerData]:
+    """Return the simulated movie, clean and damaged."""
+    return _layers(samples.calcium_movie(), "time")
+
+
+def _layers(sample: samples.Sample, stack_label: str) -> list[FullLayerData]:
+    middle = sample.clean[len(sample.clean) // 2]
+    shared = {
+        "axis_labels": (stack_label, "y", "x"),
+        "contrast_limits": (float(middle.min()), float(middle.max())),
+        "rgb": False,
+    }
+    reference = f"{sample.name} clean"
+    clean = {"name": reference, "metadata": sample.metadata, "visible": False}
+    damaged = {
+        "name": sample.name,
+        "metadata": sample.metadata | suggest("image", reference=reference),
+    }
+    return [(sample.clean, shared | clean, "image"), (sample.damaged, shared | damaged, "image")]

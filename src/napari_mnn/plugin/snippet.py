@@ -1,0 +1,47 @@
+"""A job as the Python that repeats it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from napari_mnn.plugin.job import Job
+
+
+def as_python(job: Job, kinds: Sequence[str]) -> str:
+    """Return code that adds the layers of these `kinds` to the current viewer."""
+    recipe = job.recipe
+    masks = {name: _mask(mask) for name, mask in recipe["masks"].items()}
+    arguments = [_layers(recipe["images"])]
+    if "missing" in masks:
+        arguments.append(masks.pop("missing"))
+    keywords = {"task": job.task, **recipe["settings"]}
+    if "store" in job.options:
+        keywords["store"] = str(job.options["store"])
+    arguments += [f"{name}={value!r}" for name, value in keywords.items()]
+    arguments += [f"{name}={code}" for name, code in masks.items()]
+    if recipe["reference"]:
+        arguments.append(f"reference={_layers(recipe['reference'])}")
+    inverted = any(mask["inverted"] for mask in recipe["masks"].values())
+    add = "viewer.add_layer" if len(job.sources) == 1 else "viewer.layers.extend"
+    lines = [
+        "import napari",
+        f"from napari_mnn.plugin import {'Inverted, ' * inverted}restore_layer",
+        "",
+        "viewer = napari.current_viewer()",
+        "layers = restore_layer(",
+        *(f"    {argument}," for argument in arguments),
+        ")",
+        f"for kind in {list(kinds)!r}:",
+        "    if kind in layers:",
+        f"        {add}(layers[kind])",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _layers(names: Sequence[str]) -> str:
+    code = ", ".join(f"viewer.layers[{name!r}]" for name in names)
+    return code if len(names) == 1 else f"[{code}]"
+
+
+def _mask(mask: Mapping[str, Any]) -> str:
+    code = _layers([mask["layer"]])
+    return f"Inverted({code})" if mask["inverted"] else code

@@ -1,0 +1,1 @@
+"""The dock widgets, and the Qt parts that they share."""

@@ -1,0 +1,207 @@
+"""The Restore form: which layers, which settings, and which results."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import CheckBox, FileEdit, Select
+from napari.components import LayerList
+from napari.layers import Image, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_mnn.blocks.sink import fits_in_memory
+from napari_mnn.plugin.arrays import full_resolution
+from napari_mnn.plugin.job import Job
+from napari_mnn.plugin.outputs import KINDS, is_preview
+from napari_mnn.plugin.store import free_store
+from napari_mnn.plugin.suggestions import suggested
+from napari_mnn.plugin.widgets.fields import Fold, LayerChoice, Text, column, form
+from napari_mnn.plugin.widgets.masks import MaskField
+from napari_mnn.plugin.widgets.settings import Settings
+
+_MASKS = {
+    "missing": ("Fill", "Values to fill in, such as dead pixels. NaN is always filled."),
+    "keep": ("Keep", "Values never to replace. Paint over a real event to put it back."),
+    "ignore": ("Ignore", "Values outside the scene: neither used nor changed."),
+}
+
+
+class RestoreForm(QWidget):
+    """The fields of the Restore widget. `job` turns them into a run."""
+
+    changed = Signal()
+
+    def __init__(self, layers: LayerList) -> None:
+        super().__init__()
+        self._layers = layers
+        self._suggested: dict[str, Layer] = {}
+        self._make_fields()
+        self._lay_out()
+        self.settings.load()
+        self.image.changed.connect(self._image_changed)
+        self.channels.changed.connect(self._offer_store)
+        self.to_disk.changed.connect(self._show_store)
+        for field in (
+            self.settings,
+            self.image,
+            self.reference,
+            self.channels,
+            *self.masks.values(),
+        ):
+            field.changed.connect(self._changed)
+        self.refresh()
+        self.image.take_active(layers)
+        if layers.selection.active is not None:
+            self.take_suggestion(layers.selection.active)
+        self._show_store()
+
+    def _make_fields(self) -> None:
+        self.image = LayerChoice(label="Image", tooltip="The stack to restore. It is not changed.")
+        self.settings = Settings(self.image)
+        self.masks = {name: MaskField(name, *words) for name, words in _MASKS.items()}
+        self.reference = LayerChoice(
+            none="none",
+            label="Reference",
+            tooltip="An undamaged copy, if you have one. It is only used to measure the result.",
+        )
+        self.channels = Select(label="With channels", tooltip="Layers to restore with the image.")
+        self.channels.max_height = 64
+        self.extras = {
+            "replaced": CheckBox(
+                text="Add labels of the replaced values",
+                tooltip="Mark every value that is an estimate and no longer a measurement.",
+            ),
+            "noise": CheckBox(
+                text="Add a layer of the removed noise",
+                tooltip="With Remove noise or Stripes. It should show nothing of the scene.",
+            ),
+        }
+        self.to_disk = CheckBox(
+            text="Write the result to disk", tooltip="For results too large for memory."
+        )
+        self.store = FileEdit(mode="w", filter="*.zarr", label="Zarr store")
+        self.store.choose_btn.text = "…"
+        self.note = Text()
+
+    def _lay_out(self) -> None:
+        settings, (fill, *other_masks) = self.settings, self.masks.values()
+        self._forms = main, scene, output, solver = (
+            form(
+                self.image,
+                settings.axis,
+                settings.task,
+                *settings.everyday.values(),
+                fill,
+                self.reference,
+            ),
+            form(*other_masks, self.channels, *settings.scene.values()),
+            form(*self.extras.values(), self.to_disk, self.store),
+            form(*settings.solver.values()),
+        )
+        self.folds = {
+            "scene": Fold("More masks, channels and axes", scene.native),
+            "output": Fold("Output", output.native),
+            "solver": Fold("Solver", solver.native),
+        }
+        column(self, main.native, self.note, *self.folds.values())
+
+    def images(self) -> list[Image]:
+        """Return the image and its other channels."""
+        return [] if self.image.value is None else [self.image.value, *self.channels.value]
+
+    def job(self, *, in_memory: bool = False) -> Job:
+        """Return the run that the form describes, or raise an error that says what is wrong."""
+        options = self.settings.options()
+        options |= {name: field.mask() for name, field in self.masks.items() if self._has(name)}
+        if self.to_disk.value and not in_memory:
+            if not self.store.line_edit.value.strip():
+                raise ValueError("Name a Zarr store to write the result to.")
+            options["store"] = Path(self.store.line_edit.value).expanduser()
+        return Job.from_layers(
+            self.images(), task=self.settings.task.value, reference=self.reference.value, **options
+        )
+
+    def kinds(self) -> list[str]:
+        """Return the kinds of layer that are wanted."""
+        return [kind for kind in KINDS if kind not in self.extras or self.extras[kind].value]
+
+    def refresh(self) -> None:
+        """List the viewer's layers anew."""
+        layers = [layer for layer in self._layers if not is_preview(layer)]
+        for field in (self.image, *self._companions().values()):
+            field.refresh(layers)
+        self._list_channels()
+
+    def take_suggestion(self, layer: Layer) -> None:
+        """Choose a sample, a damaged copy or a defect mask, with the layers that go with it."""
+        offered = suggested(layer, self._layers)
+        if (image := offered.pop("image", None)) in self.image.choices:
+            self.image.value = image
+        for name, other in offered.items():
+            if other in self._companions()[name].choices:
+                self._companions()[name].value = self._suggested[name] = other
+
+    def propose_store(self) -> None:
+        """Name a store that does not exist yet."""
+        if self.image.value is not None:
+            self.store.value = free_store(self.image.value)
+
+    def _companions(self) -> dict[str, LayerChoice]:
+        return {"reference": self.reference} | {n: field.layer for n, field in self.masks.items()}
+
+    def _has(self, mask: str) -> bool:
+        return mask != "keep" or self.settings.task.value == "restore"
+
+    def _image_changed(self) -> None:
+        for name, field in self._companions().items():
+            if field.value is self._suggested.pop(name, None):
+                field.value = None
+        self.channels.value = []
+        self._list_channels()
+        self.propose_store()
+        self._offer_store()
+
+    def _list_channels(self) -> None:
+        image = self.image.value
+        alike = [
+            (layer.name, layer)
+            for layer in self.image.choices
+            if layer is not image and not layer.rgb and layer.data.shape == image.data.shape
+        ]
+        before = self.channels.value
+        with self.channels.changed.blocked():
+            self.channels.native.clear()
+            self.channels.choices = alike
+            self.channels.value = [layer for layer in before if layer in self.channels.choices]
+        self.channels.visible = bool(alike)
+        if self.channels.value != before:
+            self.channels.changed.emit(self.channels.value)
+
+    def _offer_store(self) -> None:
+        notes, fits = [], True
+        if images := self.images():
+            array = full_resolution(images[0])
+            fits = fits_in_memory((len(images), *array.shape), np.dtype(array.dtype))
+            notes = _file_notes(images[0].metadata)
+        if not fits:
+            notes.append("The result will not fit in memory, so it goes to the store below.")
+            self.folds["output"].heading.setChecked(True)
+        self.to_disk.value = not fits
+        self.note.say(" ".join(notes))
+
+    def _show_store(self) -> None:
+        self.store.visible = self.to_disk.value
+
+    def _changed(self) -> None:
+        self.masks["keep"].visible = self._has("keep")
+        self.changed.emit()
+
+
+def _file_notes(metadata: dict[str, Any]) -> list[str]:
+    notes = []
+    if metadata.get("nodata") is not None:
+        notes.append(f"The file's no-data value is {metadata['nodata']}.")
+    if count := len(metadata.get("bad_bands", ())):
+        notes.append(f"The file's bad bands ({count}) are left as they are.")
+    return notes

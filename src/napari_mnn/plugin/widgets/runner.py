@@ -1,0 +1,107 @@
+"""Work in a napari thread worker that really stops when it is cancelled."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from napari.qt.threading import create_worker
+from qtpy.QtCore import QObject, Signal
+
+from napari_mnn import Cancelled
+from napari_mnn.plugin.job import Progress
+
+Work = Callable[[Progress], Any]
+
+
+class _Call:
+    """The part of a job that lives in the worker. It touches no widget.
+
+    Errors are handed back as values, because napari's workers lose some kinds of exception.
+    """
+
+    def __init__(self, work: Work) -> None:
+        self.work: Work | None = work
+        self.outcome: Any = None
+        self.fraction = 0.0
+        self.began = time.monotonic()
+        self.worker: Any = create_worker(self.run, _start_thread=False)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return "napari-mnn"
+
+    def run(self) -> None:
+        # napari keeps its workers until the window closes, so hold on to no array.
+        work, self.work = self.work, None
+        try:
+            outcome = work and work(self._progress)
+        except Exception as error:
+            outcome = error.with_traceback(None)
+        if not self.worker.abort_requested:
+            self.outcome = outcome
+
+    def _progress(self, fraction: float) -> None:
+        if self.worker.abort_requested:
+            raise Cancelled
+        self.fraction = fraction
+
+
+class Runner(QObject):
+    """Runs one piece of work at a time. Starting another cancels it and drops its result."""
+
+    busy_changed = Signal(bool)
+    failed = Signal(object)
+    cancelled = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._calls: list[_Call] = []  # at most one; a list, so that it outlives the Qt object
+        self._done: Callable[[Any], None] | None = None
+        self._next: tuple[Work, Callable[[Any], None]] | None = None
+        calls = self._calls
+        self.destroyed.connect(lambda: [call.worker.quit() for call in calls])
+
+    @property
+    def busy(self) -> bool:
+        """Whether a thread is still at work."""
+        return bool(self._calls)
+
+    def progress(self) -> tuple[float, float]:
+        """Return the share that is done and the seconds that it took."""
+        call = self._calls[0]
+        return call.fraction, time.monotonic() - call.began
+
+    def start(self, work: Work, done: Callable[[Any], None]) -> None:
+        """Call ``work(progress)`` in a thread, and then `done` with its result in this one."""
+        if self.busy:
+            self.cancel()
+            self._next = work, done
+            return
+        call = _Call(work)
+        self._calls.append(call)
+        self._done = done
+        call.worker.finished.connect(self._finish)
+        call.worker.start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        """Stop the work at its next report of progress."""
+        self._next = None
+        for call in self._calls:
+            call.worker.quit()
+
+    def _finish(self) -> None:
+        call = self._calls.pop()
+        call.worker.finished.disconnect(self._finish)
+        outcome, call.outcome = call.outcome, None
+        done, self._done = self._done, None
+        following, self._next = self._next, None
+        if following is not None:
+            self.start(*following)
+            return
+        self.busy_changed.emit(False)
+        if call.worker.abort_requested:
+            self.cancelled.emit()
+        elif isinstance(outcome, Exception):
+            self.failed.emit(outcome)
+        elif done is not None:
+            done(outcome)
