@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 import tifffile
 from napari.components import ViewerModel
+from npe2 import PluginManifest
 
 from napari_mnn import io, restore
 from napari_mnn.plugin import restore_layer
 from napari_mnn.plugin.files import get_reader
 
 CUBE = np.random.default_rng(0).integers(100, 200, (4, 20, 24), dtype="i2")
+
+
+@pytest.fixture(autouse=True)
+def _manifest(npe2pm):
+    npe2pm.register(PluginManifest.from_distribution("napari-mnn"))
 
 
 def opened(path):

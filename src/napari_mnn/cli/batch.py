@@ -158,5 +158,5 @@ def _connect(address: str) -> Iterator[Any]:
         raise ImportError(
             '--scheduler needs distributed. Install it with: pip install "napari-mnn[cluster]"'
         ) from error
-    with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+    with Client(address, timeout=_CONNECT_SECONDS) as client:
         yield client

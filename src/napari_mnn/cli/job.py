@@ -6,6 +6,7 @@ import json
 import math
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from napari_mnn import TASKS, Result, __version__, io, open_result
 from napari_mnn.blocks.sink import fits_in_memory
 from napari_mnn.cli.bar import bar
 from napari_mnn.io import formats, settings
-from napari_mnn.io.atomic import check_free, check_not_input, staged
+from napari_mnn.io.atomic import check_not_input, staged
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import plain
 
@@ -62,9 +63,11 @@ class Job:
             self._remove_work()
             return "already done"
         self._check()
-        self.output.parent.mkdir(parents=True, exist_ok=True)
         targets = [*self.files, _report_of(self.output)]
-        with staged(targets, overwrite=self.recipe.overwrite, inputs=self.inputs) as folder:
+        with (
+            _folder_unless_unused(self.output.parent),
+            staged(targets, overwrite=self.recipe.overwrite, inputs=self.inputs) as folder,
+        ):
             result = self._solve()
             self._write(result, folder)
             report = {**result.report, **self._metrics(result), **self._receipt(folder)}
@@ -80,23 +83,24 @@ class Job:
         return whole and report.get("job") == self.key and stamps.items() <= report["files"].items()
 
     def _check(self) -> None:
-        targets = [*self.files, _report_of(self.output)]
-        check_not_input(targets, self.inputs)
-        check_free(targets, overwrite=self.recipe.overwrite)
         formats.arranged(self.output, self.stack)
         reference, shape = self.recipe.reference, tuple(self.stack.data.shape)
         if reference is not None and tuple(reference.shape) != shape:
             raise ValueError(f"The reference has shape {reference.shape}, and the input {shape}.")
 
     def _solve(self) -> Result:
-        data, store = self.stack.data, None
-        if math.prod(data.shape) > IN_MEMORY_VALUES or not fits_in_memory(data.shape, data.dtype):
-            store = self.output.with_name(f"{self.output.name}.{self.key}.work")
-            if store.exists():  # the last run was stopped while it wrote the outputs
-                return open_result(store)
+        store = self.output.with_name(f"{self.output.name}.{self.key}.work")
+        if store.exists():  # the last run was stopped while it wrote the outputs
+            return open_result(store)
+        shape, dtype = self.stack.data.shape, self.stack.data.dtype
+        small = math.prod(shape) <= IN_MEMORY_VALUES and fits_in_memory(shape, dtype)
+        begun = Path(f"{store}.partial").exists()
+        return self._solve_with(None if small and not begun else store)
+
+    def _solve_with(self, store: Path | None) -> Result:
         with bar(self.path.name, quiet=self.recipe.quiet) as progress:
             how = {"store": store, "client": self.recipe.client, "progress": progress}
-            return TASKS[self.recipe.task](data, **self.options, **how)
+            return TASKS[self.recipe.task](self.stack.data, **self.options, **how)
 
     def _write(self, result: Result, folder: Path) -> None:
         stacks = parts(self.stack, result)
@@ -134,6 +138,19 @@ class Job:
 def files_written(output: Path) -> list[str]:
     """Return the names of the files that the report of `output` lists."""
     return list(_read_report(output).get("files", ()))
+
+
+@contextmanager
+def _folder_unless_unused(folder: Path) -> Iterator[None]:
+    """Make a folder, and remove it again if it is new and stays empty."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for path in new:
+                path.rmdir()
 
 
 def _name_of(part: str, output: Path) -> Path:

@@ -36,16 +36,16 @@ def band_axis(axis_labels: Sequence[str]) -> int:
     return next((named.index(role) for role in ("band", "c", "plane") if role in named), 0)
 
 
-def letters(axis_labels: Sequence[str]) -> str:
+def letters(axis_labels: Sequence[str], order: str = "TZCYX") -> str:
     """Give each axis one of microscopy's letters TZCYXS, or ``""`` if there are too many axes.
 
-    Of the unnamed axes the last two become Y and X, and the others Z, T and C as these are free.
+    Unnamed axes take the free letters, preferring X, Y, Z and T to C, in the given `order`.
     """
     found = [_LETTERS.get(role, "") for role in roles(axis_labels)]
     found = [letter if letter not in found[:axis] else "" for axis, letter in enumerate(found)]
     unnamed = [axis for axis, letter in enumerate(found) if not letter]
     free = [letter for letter in "XYZTC" if letter not in found][: len(unnamed)]
-    for axis, letter in zip(unnamed, sorted(free, key="TZCYX".index), strict=False):
+    for axis, letter in zip(unnamed, sorted(free, key=order.index), strict=False):
         found[axis] = letter
     return "".join(found) if all(found) else ""
 

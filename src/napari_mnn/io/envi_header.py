@@ -19,6 +19,7 @@ from napari_mnn.io.stack import Stack
 ORDERS = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}  # of (band, y, x) in the file
 _DTYPES = {"1": "u1", "2": "i2", "3": "i4", "4": "f4", "5": "f8", "6": "c8", "9": "c16"}
 _DTYPES |= {"12": "u2", "13": "u4", "14": "i8", "15": "u8"}
+_LONG_LINE = 200
 _FIELD = re.compile(r"^[ \t]*([^;=\s][^=\n]*)=[ \t]*(\s*\{[^}]*\}|.*)", re.MULTILINE)
 _ENCODINGS = ("file compression", "major frame offsets", "minor frame offsets")
 _LAYOUT = ("samples", "lines", "bands", "header offset", "data type", "byte order", "interleave")
@@ -153,7 +154,8 @@ def compose(stack: Stack, dtype: np.dtype[Any], interleave: str) -> str:
 
 def _map_fields(stack: Stack) -> dict[str, str]:
     """Have GDAL write the header of one pixel of the stack, and take its lines from that."""
-    pixel = Stack(np.empty((stack.data.shape[0], 1, 1), "u1"), metadata=stack.metadata)
+    metadata = stack.metadata | {"band_names": (), "nodata": None}
+    pixel = Stack(np.empty((stack.data.shape[0], 1, 1), "u1"), metadata=metadata)
     with tempfile.TemporaryDirectory() as folder:
         with gdal.created(Path(folder, "pixel.img"), pixel, pixel.data.dtype, driver="ENVI"):
             pass
@@ -162,15 +164,17 @@ def _map_fields(stack: Stack) -> dict[str, str]:
 
 
 def _braced(items: list[Any]) -> str | None:
-    """Return a list as ENVI writes it. It has no escapes, and GDAL cuts very long lines."""
-    clean = [str(item).translate(str.maketrans(",{}\r\n", ";()  ")) for item in items]
-    return "{\n " + ",\n ".join(clean) + "}" if items else None
+    """Return a list as ENVI writes it. It has no escapes, so its punctuation is replaced."""
+    clean = [str(item).translate(str.maketrans(",{}", ";()")) for item in items]
+    return "{" + ", ".join(clean) + "}" if items else None
 
 
 def _text(fields: dict[str, Any]) -> str:
-    lines = [
-        f"{key} = {value if key in _SPECTRAL else ' '.join(str(value).split())}"
-        for key, value in fields.items()
-        if value is not None
-    ]
-    return "\n".join(["ENVI", *lines, ""])
+    """Return a header. Long lists break after each item, as some programs limit the length of a line."""
+    lines = ["ENVI"]
+    for key, value in fields.items():
+        if value is not None:
+            line = " ".join(f"{key} = {value}".split())
+            wrap = len(line) > _LONG_LINE and line.endswith("}")
+            lines.append(line.replace(", ", ",\n ") if wrap else line)
+    return "\n".join([*lines, ""])

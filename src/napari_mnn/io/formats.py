@@ -15,14 +15,15 @@ from napari_mnn.io.lazy import Stacked
 from napari_mnn.io.stack import Stack
 from napari_mnn.io.stream import Progress
 
-_Arrange = Callable[[Stack], Stack] | None
-_WRITERS: dict[str, tuple[_Arrange, Callable[..., None]]] = {
+_Writer = tuple[Callable[[Stack], Stack] | None, Callable[..., None]]  # arrange, then write
+_ENVI: _Writer = (gdal.arrange, envi.write)
+_WRITERS: dict[str, _Writer] = {
     **dict.fromkeys((".ome.tif", ".ome.tiff"), (tiff_writer.arrange_ome, tiff_writer.write_ome)),
     **dict.fromkeys((".tif", ".tiff"), (tiff_writer.arrange, tiff_writer.write)),
     ".ome.zarr": (zarrs.arrange_ome, zarrs.write_ome),
     ".zarr": (None, zarrs.write),
     ".npy": (None, npy.write),
-    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), (gdal.arrange, envi.write)),
+    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), _ENVI),
 }
 WRITABLE = tuple(_WRITERS)
 _READERS = {"Zarr": zarrs.read, "TIFF": tiff.read, "NPY": npy.read, "ENVI": envi.read}
@@ -206,7 +207,7 @@ def write_into(folder: Path, path: Path, stack: Stack, progress: Progress) -> No
 
 def files_of(path: Path) -> list[Path]:
     """Return the files that writing to `path` makes."""
-    return envi.files(path) if _writer(path)[1] is envi.write else [path]
+    return envi.files(path) if _writer(path) is _ENVI else [path]
 
 
 def arranged(path: Path, stack: Stack) -> Stack:
@@ -218,7 +219,7 @@ def arranged(path: Path, stack: Stack) -> Stack:
     return arrange(stack) if arrange else stack
 
 
-def _writer(path: Path) -> tuple[_Arrange, Callable[..., None]]:
+def _writer(path: Path) -> _Writer:
     if (suffix := split_name(path)[1]) not in _WRITERS:
         raise ValueError(f"{path.name} cannot be written: end it in one of {', '.join(WRITABLE)}.")
     return _WRITERS[suffix]

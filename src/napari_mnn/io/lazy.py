@@ -88,13 +88,13 @@ class Transposed(LazyArray):
 class Computed(LazyArray):
     """A function of the values of some arrays, which have one shape."""
 
-    def __init__(self, function: Callable[..., NDArray[Any]], *arrays: Any) -> None:
+    def __init__(self, function: Callable[..., Any], *arrays: Any) -> None:
         dtype = function(*(np.zeros(1, array.dtype) for array in arrays)).dtype
         super().__init__(arrays[0].shape, dtype, _file(arrays[0]))
         self._function, self._arrays = function, arrays
 
     def _read(self, box: Box) -> NDArray[Any]:
-        return self._function(*(read(array, box) for array in self._arrays))
+        return np.asarray(self._function(*(read(array, box) for array in self._arrays)))
 
 
 class Stacked(LazyArray):

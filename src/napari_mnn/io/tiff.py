@@ -149,7 +149,8 @@ def _with_record(stack: Stack, tag: Any) -> Stack:
     record = json.loads(tag.removeprefix(RECORD_PREFIX))
     shape = tuple(record["shape"])
     squeezed = [n for n in shape if n > 1] == [n for n in stack.data.shape if n > 1]
-    if squeezed and isinstance(stack.data, RawArray):  # ImageJ and OME drop axes of length 1
+    # ImageJ and OME drop axes of length 1.
+    if squeezed and shape != stack.data.shape and isinstance(stack.data, RawArray):
         stack = Stack(stack.data.reshaped(shape), metadata=stack.metadata)
     return stack.with_record(record)
 

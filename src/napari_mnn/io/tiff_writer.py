@@ -43,7 +43,8 @@ def write(path: Path, stack: Stack, progress: Progress) -> None:
         return _write(path, stack, progress, ome=False, metadata={})
     ordered = list(named) == sorted(named, key="TZCYXS".index)
     types = "B?" if "S" in named else "B?Hhf"
-    if ordered and stack.data.dtype.char in types and _bytes(stack) < _CLASSIC_BYTES:
+    wide = stack.data.shape[-1] > 1  # tifffile takes a last axis of 1 for ImageJ's colour axis
+    if ordered and wide and stack.data.dtype.char in types and _bytes(stack) < _CLASSIC_BYTES:
         return _write(path, stack, progress, imagej=True, **_imagej(stack))
     return write_ome(path, stack, progress)
 

@@ -16,6 +16,7 @@ from napari_mnn.io.units import NAMES, symbol
 
 _RECORD = "napari_mnn_stack"
 _CHUNK_BYTES = 2 << 20
+_OME_ORDER = "TCZYX"
 _TYPES = {"t": "time", "c": "channel"}
 
 
@@ -38,7 +39,7 @@ def _group(group: Any, prefix: str = "") -> dict[str, Stack]:
     attributes: Any = group.attrs.get("ome", group.attrs)
     if "multiscales" in attributes:
         return {prefix.rstrip("/"): _ome(group, attributes["multiscales"][0])}
-    found = {}
+    found: dict[str, Stack] = {}
     for name in sorted(child.name for child in _folder(group).iterdir() if child.is_dir()):
         member = group.get(name)
         if hasattr(member, "members"):
@@ -76,7 +77,8 @@ def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
         translate=tuple(translate),
         levels=tuple(levels),
     )
-    return stack.with_record(data.attrs.get(_RECORD))
+    recorded = stack.with_record(data.attrs.get(_RECORD))
+    return replace(stack, axis_labels=recorded.axis_labels, metadata=recorded.metadata)
 
 
 def write(path: Path, stack: Stack, progress: Progress) -> None:
@@ -86,14 +88,14 @@ def write(path: Path, stack: Stack, progress: Progress) -> None:
 
 def arrange_ome(stack: Stack) -> Stack:
     """Return the stack in OME-Zarr's order, time, channel, z, y, x, or refuse it."""
-    named = letters(stack.axis_labels).replace("S", "C")
+    named = letters(stack.axis_labels, _OME_ORDER).replace("S", "C")
     if not named or named.count("C") > 1:
         raise ValueError(
             "OME-Zarr holds one axis each of time, channel, z, y and x, and this stack has the "
             f"axes {stack.axis_labels}. Save it as .zarr."
         )
     labels = tuple("c" if label.startswith("rgb") else label for label in stack.axis_labels)
-    order = sorted(range(len(named)), key=lambda axis: "TCZYX".index(named[axis]))
+    order = sorted(range(len(named)), key=lambda axis: _OME_ORDER.index(named[axis]))
     return replace(stack, axis_labels=labels).transposed(order)
 
 
@@ -101,7 +103,7 @@ def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
     """Write an arranged stack as OME-Zarr 0.5, at full resolution only."""
     import zarr
 
-    names = list(letters(stack.axis_labels).lower())
+    names = list(letters(stack.axis_labels, _OME_ORDER).lower())
     axes = [
         {"name": name, "type": _TYPES.get(name, "space")}
         | ({"unit": NAMES[unit]} if unit in NAMES else {})

@@ -1,0 +1,155 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_mnn import io, restore, rpca
+from napari_mnn.cli import job
+
+
+def names(folder="."):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def test_a_bad_file_does_not_end_a_batch_and_a_rerun_goes_on(movie, run):
+    Path("in").mkdir()
+    Path("in/a.tif").write_bytes(Path("movie.tif").read_bytes()[:3000])
+    io.write("in/b.hdr", io.Stack(movie))
+    io.write("in/c.ome.zarr", io.Stack(movie))
+    Path("in/notes.txt").write_text("not an image")
+    text = run("in -o out", status=1)
+    assert "a.tif is truncated" in text.partition("2 of 3 restored, 1 failed")[2]
+    assert names("out") == [
+        *("b_restored.hdr", "b_restored.hdr.json", "b_restored.img"),
+        *("c_restored.ome.zarr", "c_restored.ome.zarr.json"),
+    ]
+    shutil.copy("movie.tif", "in/a.tif")
+    assert run("in -o out").count("already done") == 2
+    assert Path("out/a_restored.tif").exists()
+
+
+@pytest.mark.parametrize("change", ["settings", "input", "output"])
+def test_only_the_very_same_job_counts_as_done(movie, run, change):
+    line = "movie.tif -o out.tif"
+    run(line)
+    if change == "settings":
+        line += " --sensitivity 2"
+    else:
+        tifffile.imwrite({"input": "movie.tif", "output": "out.tif"}[change], movie + 1)
+    before = Path("out.tif").read_bytes()
+    assert "pass --overwrite" in run(line, status=1)
+    assert Path("out.tif").read_bytes() == before
+    assert "values replaced" in run(f"{line} --overwrite")
+
+
+def test_results_beside_their_inputs_are_not_restored_again(movie, run):
+    run(". -o . --save sparse")
+    assert "already done" in run(". -o . --save sparse")
+    assert names() == [
+        "movie.tif",
+        "movie_restored.tif",
+        "movie_restored.tif.json",
+        "movie_sparse.tif",
+    ]
+
+
+def test_a_wildcard_takes_an_envi_pair_once(movie, run):
+    io.write("a.hdr", io.Stack(movie))
+    assert run("a.hdr a.img -o out").count("->") == 1
+
+
+def test_no_input_of_the_batch_is_overwritten(movie, run):
+    io.write("movie_restored.dat", io.Stack(movie))
+    io.write("mask.npy", io.Stack(movie > 20000))
+    before = {name: Path(name).read_bytes() for name in names()}
+    line = "movie.tif movie_restored.dat -o . --format hdr --overwrite"
+    assert "never overwritten" in run(line, status=1)
+    assert "never overwritten" in run("movie.tif -o mask.npy --missing mask.npy --overwrite", 1)
+    assert {name: Path(name).read_bytes() for name in before} == before
+
+
+def test_a_folder_of_frames_is_one_stack_when_asked(movie, run):
+    Path("frames").mkdir()
+    for number, frame in enumerate(movie):
+        tifffile.imwrite(f"frames/{number}.tif", frame)
+    run("frames --sequence -o out")
+    np.testing.assert_array_equal(io.read("out/frames_restored.tif").data, restore(movie).restored)
+
+
+LARGE = "movie.npy -o out.zarr --task rpca --axis 1 --max-num-iter 5"
+KILLED = """
+import os, sys
+from napari_mnn.blocks.sink import StoreSink
+from napari_mnn.cli import job, main
+
+job.IN_MEMORY_VALUES = 0
+record = StoreSink.record
+
+def record_and_die(sink, entries, keep=True):
+    record(sink, entries, keep)
+    if len(sink.journal()) >= 2:
+        os._exit(9)
+
+StoreSink.record = record_and_die
+main(["restore", *sys.argv[1:]])
+"""
+
+
+@pytest.fixture
+def slices(movie):
+    """Four movies in one file, which are solved and recorded one after the other."""
+    data = np.stack([movie + n for n in range(4)])
+    np.save("movie.npy", data)
+    return data
+
+
+def test_a_killed_job_leaves_no_result_and_resumes(slices, run, monkeypatch):
+    assert subprocess.run([sys.executable, "-c", KILLED, *LARGE.split(), "-q"]).returncode == 9
+    assert not {"out.zarr", "out.zarr.json"} & set(names())
+    (partial,) = Path().glob("*.partial")
+    first, written = partial / "restored/c/0/0/0/0", []
+    finished_at, write = first.stat().st_mtime_ns, job.Job._write
+
+    def note_and_write(*arguments):
+        written.append(next(Path().glob("*.work/restored/c/0/0/0/0")).stat().st_mtime_ns)
+        write(*arguments)
+
+    monkeypatch.setattr(job, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(job.Job, "_write", note_and_write)
+    run(LARGE)
+    assert written == [finished_at]
+    assert names() == ["movie.npy", "movie.tif", "out.zarr", "out.zarr.json"]
+    expected = rpca(slices, axis=1, max_num_iter=5).restored
+    np.testing.assert_allclose(io.read("out.zarr").data, expected, rtol=1e-6)
+
+
+def test_a_full_disk_after_the_solve_does_not_cost_the_solve(movie, run, monkeypatch):
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(job, "fits_in_memory", lambda shape, dtype: False)
+    with monkeypatch.context() as patch:
+        patch.setattr(job.formats, "write_into", full)
+        assert "No space left" in run("movie.tif -o out.tif", status=1)
+    assert not Path("out.tif").exists()
+    monkeypatch.setattr(job.Job, "_solve_with", pytest.fail)
+    run("movie.tif -o out.tif")
+    np.testing.assert_array_equal(io.read("out.tif").data, restore(movie).restored)
+    assert names() == ["movie.tif", "out.tif", "out.tif.json"]
+
+
+def test_a_scheduler_gives_the_same_numbers(slices, run):
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        run(f"{LARGE} --scheduler {cluster.scheduler_address}")
+        assert cluster.scheduler.n_tasks > 0
+    expected = rpca(slices, axis=1, max_num_iter=5)
+    np.testing.assert_allclose(io.read("out.zarr").data, expected.restored, rtol=1e-6)
+    assert json.loads(Path("out.zarr.json").read_text())["tiles"] == expected.report["tiles"]
