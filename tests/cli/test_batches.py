@@ -47,6 +47,13 @@ def test_only_the_very_same_job_counts_as_done(movie, run, change):
     assert "values replaced" in run(f"{line} --overwrite")
 
 
+def test_broken_images_and_empty_folders_are_failures_and_not_skipped(movie, run):
+    Path("empty").mkdir()
+    Path("half.zarr").mkdir()
+    Path("orphan.bil").write_bytes(bytes(64))
+    assert "1 of 5 restored, 4 failed" in run("empty absent.tif . -o out", status=1)
+
+
 def test_results_beside_their_inputs_are_not_restored_again(movie, run):
     run(". -o . --save sparse")
     assert "already done" in run(". -o . --save sparse")

@@ -5,8 +5,9 @@ from napari.components import ViewerModel
 from npe2 import PluginManifest
 
 from napari_mnn import io, restore
+from napari_mnn.io.zarrs import describe_result
 from napari_mnn.plugin import restore_layer
-from napari_mnn.plugin.files import get_reader
+from napari_mnn.plugin.files import get_reader, stack_of
 
 CUBE = np.random.default_rng(0).integers(100, 200, (4, 20, 24), dtype="i2")
 
@@ -65,6 +66,16 @@ def test_a_result_store_opens_lazily(tmp_path, colour):
     assert [type(layer).__name__ for layer in layers] == ["Image", "Image", "Labels"]
     assert not any(isinstance(layer.data, np.ndarray) for layer in layers)
     np.testing.assert_array_equal(layers[0].data, result.restored)
+
+
+def test_a_described_store_opens_where_its_input_lay(tmp_path):
+    layer = ViewerModel().add_image(CUBE, scale=(1, 2, 2), metadata={"wavelengths": [1, 2, 3, 4]})
+    restore(CUBE, nodata=100, store=tmp_path / "a.zarr")
+    describe_result(tmp_path / "a.zarr", stack_of(*layer.as_layer_data_tuple()))
+    restored, sparse, _ = opened(tmp_path / "a.zarr")
+    assert tuple(sparse.scale) == (1, 2, 2)
+    assert (restored.metadata["wavelengths"], restored.metadata["nodata"]) == ([1, 2, 3, 4], 100)
+    assert "nodata" not in sparse.metadata
 
 
 def test_other_files_are_left_to_other_readers(tmp_path):

@@ -37,6 +37,8 @@ def test_an_existing_result_goes_only_when_asked_and_when_the_new_one_is_whole(t
     [
         *zip(NAMES, NAMES, strict=True),
         ("a.hdr", "a.img"),
+        ("a.HDR", "a.hdr"),
+        ("a.HDR", "a.bil"),
         ("a.dat", "a.bil"),
         ("a.img", "a.img.hdr"),
         ("a.zarr", "a.zarr/inside.npy"),

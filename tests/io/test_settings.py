@@ -38,7 +38,7 @@ def test_windows_encodings(tmp_path, encoding):
     ("change", "message"),
     [
         ({"format": "other"}, "not a settings file"),
-        ({"version": 2}, "version 2.*Update"),
+        ({"version": 2}, '"version": 2.*Update'),
         ({"task": "sharpen"}, "'sharpen'; use one of restore"),
         ({"denoise": True}, "keys must be"),
         ({"options": {"denoize": True}}, "no setting 'denoize'"),

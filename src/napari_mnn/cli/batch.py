@@ -115,7 +115,7 @@ def _expand(path: Path, arguments: argparse.Namespace) -> list[Path]:
         return [path]
     images = formats.images_in(path)
     if not images:
-        raise ValueError(f"{path} holds no ENVI, TIFF, MATLAB, Zarr or NPY image.")
+        return [path]  # which fails in its turn
     if not (arguments.output.is_dir() and arguments.output.samefile(path)):
         return images
     results = [path / _result_name(image, arguments.format) for image in images]

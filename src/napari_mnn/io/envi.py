@@ -92,11 +92,15 @@ def pair(path: Path) -> list[Path]:
 
 def files(path: Path) -> list[Path]:
     """Return the data file and the header that writing to `path` makes."""
+    header = (path.exists() and header_of(path)) or path.with_suffix(".hdr")
+    if path.parent.is_dir():  # a new a.hdr would hide an a.HDR from its data file
+        header = next(iter(_existing(path.parent, [header.name])), header)
     if path.suffix.lower() != ".hdr":
-        return [path, (path.exists() and header_of(path)) or path.with_suffix(".hdr")]
-    paired = _data_files(path) if path.exists() else []
+        return [path, header]
+    header = header if header.exists() else path
+    paired = _data_files(header) if header.exists() else []
     named = Path(path.stem).suffix.lower() in DATA_SUFFIXES  # scene.img.hdr
-    return [paired[0] if len(paired) == 1 else path.with_suffix("" if named else ".img"), path]
+    return [paired[0] if len(paired) == 1 else path.with_suffix("" if named else ".img"), header]
 
 
 def write(data_file: Path, header: Path, stack: Stack, progress: Progress) -> None:

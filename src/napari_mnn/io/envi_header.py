@@ -170,7 +170,7 @@ def _braced(items: list[Any]) -> str | None:
 
 
 def _text(fields: dict[str, Any]) -> str:
-    """Return a header. Long lists break after each item, as some programs limit the length of a line."""
+    """Return a header. Long lists are broken up, as some programs limit the length of a line."""
     lines = ["ENVI"]
     for key, value in fields.items():
         if value is not None:

@@ -10,6 +10,7 @@ from typing import Any
 from napari_mnn.blocks.sink import JOURNAL
 from napari_mnn.io import envi, gdal, npy, tiff, tiff_writer, zarrs
 from napari_mnn.io.atomic import is_zarr, staged
+from napari_mnn.io.envi_header import ORDERS
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import Stacked
 from napari_mnn.io.stack import Stack
@@ -56,13 +57,16 @@ def is_unfinished(path: Path) -> bool:
 
 def images_in(folder: Path) -> list[Path]:
     """Return the images in a folder, with ``2`` before ``10`` and each ENVI pair once."""
-    visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
-    found = [
-        path
-        for path in visible
-        if (suffix := split_name(path)[1]) and suffix not in envi.DATA_SUFFIXES and kind_of(path)
-    ]
+    found = [path for path in folder.iterdir() if _is_image(path)]
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name))
+
+
+def _is_image(path: Path) -> bool:
+    """Go by the name where it tells, so that a broken image is reported and not skipped."""
+    suffix = "" if path.name.startswith(".") else split_name(path)[1]
+    if suffix in envi.DATA_SUFFIXES:  # it goes by its header, if it has one
+        return suffix[1:] in ORDERS and not kind_of(path)
+    return bool(suffix) and (suffix != ".hdr" or bool(kind_of(path)))
 
 
 def read(path: str | os.PathLike[str], variable: str | None = None) -> Stack:

@@ -111,8 +111,8 @@ def _unpack(document: Any) -> tuple[str, dict[str, Any]]:
         raise ValueError(f'This is not a settings file: it lacks "format": "{FORMAT}".')
     if document.get("version") != VERSION:
         raise ValueError(
-            f"The settings are of version {document.get('version')!r}, and this napari-mnn reads "
-            f"version {VERSION}. Update napari-mnn, or save the settings again."
+            f'It has "version": {json.dumps(document.get("version"))}, and this napari-mnn reads '
+            f'"version": {VERSION}. Update napari-mnn, or save the settings again.'
         )
     if document.keys() != {"format", "version", "task", "options"}:
         raise ValueError(

@@ -28,11 +28,25 @@ def read(path: Path) -> dict[str, Stack]:
     if isinstance(node, zarr.Array):
         return {"": _array(node)}
     if "napari_mnn" in node.attrs:
-        result = napari_mnn.open_result(path)
-        return parts(labelled(Stack(result.restored), result.report["settings"]), result)
+        return _result(path, node.attrs.get(_RECORD))
     if not (found := _group(node)):
         raise BadFileError(f"{path.name} is a Zarr group with no image of two or more axes in it.")
     return found
+
+
+def _result(path: Path, record: Any) -> dict[str, Stack]:
+    result = napari_mnn.open_result(path)
+    settings = result.report["settings"]
+    metadata = {} if settings["nodata"] is None else {"nodata": float(settings["nodata"])}
+    like = Stack(result.restored, metadata=metadata).with_record(record)
+    return parts(labelled(like, settings), result)
+
+
+def describe_result(path: Path, like: Stack) -> None:
+    """Note the input's axes and metadata in a finished store, for whoever opens it later."""
+    import zarr
+
+    zarr.open_group(path, mode="r+").attrs[_RECORD] = like.record()
 
 
 def _group(group: Any, prefix: str = "") -> dict[str, Stack]:
@@ -121,6 +135,7 @@ def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
 
 def _write_array(path: Path, stack: Stack, names: list[str | None], progress: Progress) -> None:
     import zarr
+    from zarr.codecs import BloscCodec
 
     chunks = block_shape(stack.data, _CHUNK_BYTES)
     array = zarr.create_array(
@@ -128,6 +143,7 @@ def _write_array(path: Path, stack: Stack, names: list[str | None], progress: Pr
         shape=stack.data.shape,
         dtype=stack.data.dtype.name,
         chunks=chunks,
+        compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
         dimension_names=names,
         attributes={_RECORD: stack.record()},
     )

@@ -15,7 +15,7 @@ from napari_mnn.io import formats
 from napari_mnn.io.axes import roles
 from napari_mnn.io.lazy import Computed
 from napari_mnn.io.units import symbol
-from napari_mnn.plugin.outputs import _DIVERGING, _centred_limits
+from napari_mnn.plugin.outputs import DIVERGING, centred_limits
 
 LayerData = tuple[Any, dict[str, Any], str]
 _SAMPLE_SIDE = 256
@@ -43,6 +43,12 @@ def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     napari's dialog has asked before it names a file that exists, so that file is replaced,
     unless a layer was read from it.
     """
+    stack = stack_of(data, attributes)
+    return list(map(str, io.write(path, stack, Path(path).exists(), inputs=_open_files())))
+
+
+def stack_of(data: Any, attributes: dict[str, Any], *_: str) -> io.Stack:
+    """Return an image layer as a stack, given ``layer.as_layer_data_tuple()``."""
     data = data[0] if attributes.get("multiscale") else data
     colour = len(data.shape) - len(attributes.get("scale", data.shape))
 
@@ -50,7 +56,7 @@ def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
         values = tuple(attributes.get(key, ()))
         return (*values, *[for_colour] * colour) if values else ()
 
-    stack = io.Stack(
+    return io.Stack(
         data,
         name=attributes.get("name", ""),
         axis_labels=tuple(map(_label, per_axis("axis_labels", "rgb"))),
@@ -59,7 +65,6 @@ def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
         metadata=attributes.get("metadata", {}),
         translate=per_axis("translate", 0.0),
     )
-    return list(map(str, io.write(path, stack, Path(path).exists(), inputs=_open_files())))
 
 
 def _paths(path: str | Sequence[str]) -> list[Path]:
@@ -112,9 +117,9 @@ def _show_as_result(layers: dict[str, LayerData]) -> None:
     limits = layers["restored"][1].get("contrast_limits", (0.0, 1.0))
     for part in layers.keys() & {"sparse", "noise"}:
         data, keywords, _ = layers[part]
-        keywords |= {"visible": False, "contrast_limits": _centred_limits(data, limits)}
+        keywords |= {"visible": False, "contrast_limits": centred_limits(data, limits)}
         if not keywords["rgb"]:
-            keywords["colormap"] = _DIVERGING
+            keywords["colormap"] = DIVERGING
     data, keywords, _ = layers["replaced"]
     data = data.any(axis=-1) if keywords.pop("rgb") else data
     keywords.pop("contrast_limits", None)
