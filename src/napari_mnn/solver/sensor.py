@@ -1,0 +1,151 @@
+"""How far a pixel or a line stands out from its surroundings in the same way in every plane.
+
+A score is a height divided by the noise and texture around it. Missing values are NaN.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_mnn.solver.robust import nan_median, typical
+
+Array = NDArray[Any]
+
+WINDOW = 5
+ROUNDING = 1e-6
+"""Below this share of the values, a difference is float32 rounding."""
+MEDIAN_TRUST, CLUSTER_TRUST = 0.6, 0.6
+"""Real detail shows more in the median image, and looks more like a cluster than a lone pixel."""
+
+
+def pixel_evidence(planes: Array) -> tuple[Array, Array]:
+    """Score each pixel of planes × rows × columns, in the median image and the matched image.
+
+    Returns
+    -------
+    scores : ndarray
+        Rows × columns.
+    steps : ndarray
+        For `line_scores`: the difference from the previous row, and from the previous column, in
+        each of the two images, as 2 × 2 × rows × columns.
+    """
+    # A blank plane hides the defects as it does the scene.
+    planes = planes[np.fmax.reduce(planes, (1, 2)) > np.fmin.reduce(planes, (1, 2))]
+    if not len(planes):
+        return np.zeros(planes.shape[1:]), np.zeros((2, 2, *planes.shape[1:]))
+    unit = typical(planes[:, ::3, ::3]) or typical(planes)
+    centred = (planes - nan_median(planes.reshape(len(planes), -1), 1)[:, None, None]) / unit
+    median = nan_median(centred, 0)
+    centred = np.where(np.isnan(centred), median, centred)
+    residuals = np.nan_to_num(_residual(centred, 2))
+    matched, strangeness = _matched(centred, residuals)
+    constant = np.fmax.reduce(planes) == np.fmin.reduce(planes)
+    wobble = nan_median(np.abs(residuals - _residual(median, 2)), 0) * ~constant
+    most = float(np.abs(residuals).mean())
+    scores = np.maximum(
+        MEDIAN_TRUST * _scores(median, np.fmax(_noise(median, most), wobble)),
+        _scores(matched, _noise(matched, most) * strangeness),
+    )
+    scores[constant & _should_change(planes)] = np.inf
+    images = unit * np.array([median, matched])
+    return scores, np.array([np.diff(images, axis=axis, prepend=np.nan) for axis in (1, 2)])
+
+
+def line_scores(steps: Array) -> Array:
+    """Score each line from images × along × across steps, in the image that shows it best."""
+    scores = []
+    for image in steps:
+        profile = _profile(image)
+        height = _residual(profile, 1)
+        most = float(np.abs(np.nan_to_num(image)).mean())
+        noise = max(_noise(profile, most, typical(image)), min(typical(image), most) / 5)
+        # A line has two sides, so the outermost ones, like edges, are none. And it is whole.
+        rise = np.diff(profile, prepend=np.nan, append=np.nan)
+        is_line = np.minimum(rise[:-1] * height, -rise[1:] * height) > -(height**2) / 3
+        for part in np.array_split(image, 4):
+            unseen = np.isnan(part).all(axis=0)
+            is_line &= unseen | (_residual(_profile(part), 1) * height > height**2 / 4)
+        scores.append(is_line * _scores(profile, np.full(len(profile), noise)))
+    return np.asarray(np.max(scores, axis=0))
+
+
+def _profile(steps: Array) -> Array:
+    return np.asarray(np.nancumsum(nan_median(steps, 0), dtype=np.float64))
+
+
+def _residual(images: Array, ndim: int) -> Array:
+    """Each value less a prediction that is exact on slopes and, in 2-D, on rows and columns."""
+    for axis in range(-ndim, 0):
+        view = images.swapaxes(0, axis)
+        images = np.empty_like(view)
+        images[1:-1] = view[1:-1] - (view[:-2] + view[2:]) / 2
+        images[0], images[-1] = view[0] - view[1], view[-1] - view[-2]
+        images = images.swapaxes(0, axis)
+    return images
+
+
+def _noise(image: Array, most: float, unit: float = 1.0) -> float:
+    """The residuals' robust σ. `most` keeps a defect in a blank image from setting it."""
+    return 1.48 * min(typical(_residual(image, image.ndim)), most) + (ROUNDING * unit or ROUNDING)
+
+
+def _matched(planes: Array, residuals: Array) -> tuple[Array, Array]:
+    """Mix the planes so that an offset common to all of them stays and the scene cancels.
+
+    Also return how unusual the rest of each pixel's residual is, 1 being typical: a spike or a
+    small target is unusual in many ways, a defect only in its offset.
+    """
+    flat = residuals.reshape(len(planes), -1).astype(np.float64)
+    sizes = np.abs(flat).sum(axis=0)
+    bounded = flat / np.maximum(1, sizes / (3 * typical(sizes) + ROUNDING))
+    power, basis = np.linalg.eigh(bounded @ bounded.T)
+    whiten = (basis / np.sqrt(np.abs(power) + 0.1 * np.median(np.abs(power)) + ROUNDING**2)).T
+    weights = whiten.T @ whiten.sum(axis=1)
+    weights /= weights.sum()
+    rest = np.linalg.norm(whiten @ (flat - weights @ flat), axis=0).reshape(planes.shape[1:])
+    return np.tensordot(weights, planes, 1), np.maximum(1, rest / (typical(rest) + ROUNDING))
+
+
+def _scores(image: Array, noise: Array) -> Array:
+    """Score each value of an image or a profile, alone and as one of a cluster two wide."""
+    ndim, size = image.ndim, WINDOW**image.ndim
+    residual = _residual(image, ndim)
+    at = np.nonzero(np.abs(residual) > noise)
+    corner = np.clip(np.array(at) - WINDOW // 2, 0, np.array(image.shape)[:, None] - WINDOW)
+    around, values = (
+        sliding_window_view(array, (WINDOW,) * ndim)[*corner].reshape(-1, size)
+        for array in (residual, image)
+    )
+    # Texture is what would be left of the residuals around a value if it alone were put right.
+    around -= residual[at][:, None] * _footprints(ndim)[*(at - corner)]
+    texture = np.sort(np.abs(around))[:, -(size // 4)] / 1.3
+    level = nan_median(values, 1)
+    spread = np.sort(np.abs(values - level[:, None]))[:, -(2**ndim) - 1] / 1.2
+    alone, cluster = np.zeros((2, *image.shape))
+    alone[at] = np.nan_to_num(np.abs(residual[at]) / np.maximum(texture, noise[at]))
+    cluster[at] = np.nan_to_num(np.abs(image[at] - level) / np.maximum(spread, noise[at]))
+    # The flat top of a saturated spot is below its prediction, but not below its neighbours.
+    plain = (_residual(image, 1) + _residual(image.T, 1).T) / 2
+    alone[plain * residual < residual**2 / 5] = 0
+    scores = np.maximum(alone, CLUSTER_TRUST * cluster)
+    echo = scores < ndimage.maximum_filter(scores, 3)  # a defect raises its neighbours' residuals
+    return np.where(echo, CLUSTER_TRUST * cluster, scores)
+
+
+@cache
+def _footprints(ndim: int) -> Array:
+    """The residuals, flattened, that a unit defect at each place of a window leaves in it."""
+    window = (WINDOW,) * ndim
+    return _residual(np.eye(WINDOW**ndim).reshape(-1, *window), ndim).reshape(*window, -1)
+
+
+def _should_change(planes: Array) -> Array:
+    """Find pixels that are not saturated, and most of whose neighbours keep changing."""
+    changes = np.count_nonzero(np.abs(np.diff(planes, axis=0)) > 0, axis=0)
+    lively = (changes >= max(12, 0.75 * len(planes))).astype(np.uint8)
+    surrounded = ndimage.correlate(lively, np.ones((3, 3)), mode="mirror") >= 6
+    return np.asarray(surrounded & (planes < np.nanmax(planes)).all(axis=0))
