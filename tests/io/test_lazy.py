@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import dask.array as da
 import numpy as np
@@ -86,3 +88,9 @@ def test_writers_read_each_value_once_in_small_blocks(tmp_path, monkeypatch, suf
     assert (source.reads == 1).all()
     assert source.largest <= 8192
     assert np.all(io.read(tmp_path / f"cube{suffix}").data[:] == 1)
+
+
+def test_importing_loads_no_formats_library():
+    script = "import sys, napari_mnn.io, napari_mnn.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"tifffile", "zarr", "h5py", "rasterio", "scipy.io"} & set(loaded)

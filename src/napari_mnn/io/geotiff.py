@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 
 from napari_mnn.io import gdal
@@ -83,6 +82,8 @@ def write(path: Path, stack: Stack, progress: Progress) -> None:
 
 def _check_written(path: Path) -> None:
     """Look for every block, as rasterio does not report what fails while a file is closed."""
+    import tifffile
+
     try:
         with tifffile.TiffFile(path) as file:
             page = file.pages.first

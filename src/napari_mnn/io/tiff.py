@@ -5,11 +5,10 @@ import struct
 import threading
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 
 from napari_mnn.io import geotiff
@@ -17,6 +16,9 @@ from napari_mnn.io.errors import BadFileError, check_length
 from napari_mnn.io.lazy import Box, LazyArray, RawArray
 from napari_mnn.io.stack import Stack
 from napari_mnn.io.units import symbol
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
 
 RECORD_TAG = 65101  # private; holds `Stack.record`
 RECORD_PREFIX = "napari-mnn "
@@ -45,6 +47,8 @@ class TiffArray(LazyArray):
         return self.__dict__ | {"_array": None}
 
     def _read(self, box: Box) -> NDArray[Any]:
+        import tifffile
+
         with _OPENING:
             if self._array is None:
                 file = tifffile.TiffFile(self._path, **self._flags)
@@ -63,6 +67,8 @@ def _as_zarr(store: Any) -> Any:
 
 def read(path: Path) -> dict[str, Stack]:
     """Return the images of a TIFF file by their number."""
+    import tifffile  # slow to import, so only where it is used
+
     flags: dict[str, Any] = {}
     with tifffile.TiffFile(path) as file:
         _check_pages(path, file)
@@ -76,17 +82,17 @@ def read(path: Path) -> dict[str, Stack]:
         return _read_all(path, file, flags)
 
 
-def _is_geotiff(file: tifffile.TiffFile) -> bool:
+def _is_geotiff(file: "TiffFile") -> bool:
     return any(tag in file.pages.first.tags for tag in _GDAL_TAGS)
 
 
-def _is_appended(file: tifffile.TiffFile) -> bool:
+def _is_appended(file: "TiffFile") -> bool:
     """Return whether a movie was saved frame by frame, so that each frame is its own series."""
     kinds = {(series.kind, len(series), series.shape, series.dtype) for series in file.series}
     return len(file.series) > 1 and len(kinds) == 1 and kinds.pop()[:2] == ("shaped", 1)
 
 
-def _check_pages(path: Path, file: tifffile.TiffFile) -> None:
+def _check_pages(path: Path, file: "TiffFile") -> None:
     """Refuse a file that tifffile would read as a shorter stack."""
     whole = len(file.pages) > 0
     if whole and not (file.is_scanimage or file.is_ndpi):  # whose pages are not chained as usual
@@ -124,7 +130,7 @@ def _check_series(path: Path, series: Any) -> list[Path]:
     return [path, *map(Path, ends)]
 
 
-def _read_all(path: Path, file: tifffile.TiffFile, flags: dict[str, Any]) -> dict[str, Stack]:
+def _read_all(path: Path, file: "TiffFile", flags: dict[str, Any]) -> dict[str, Stack]:
     stacks = {}
     for number, series in enumerate(file.series):
         if number and series.keyframe.is_reduced:  # a thumbnail
@@ -164,7 +170,7 @@ def _labels(series: Any) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def _steps(file: tifffile.TiffFile, number: int) -> Steps:
+def _steps(file: "TiffFile", number: int) -> Steps:
     if file.series[number].kind == "ome":
         return _ome_steps(file.ome_metadata or "", number)
     page = file.series[number].keyframe
@@ -180,7 +186,7 @@ def _steps(file: tifffile.TiffFile, number: int) -> Steps:
         if imagej.get("finterval"):
             steps["T"] = (imagej["finterval"], symbol(imagej.get("tunit", "s")))
         return steps
-    if page.resolutionunit == tifffile.RESUNIT.CENTIMETER:  # inches are for printers
+    if page.resolutionunit == 3:  # centimetres; inches are for printers
         return {"X": (1e4 * x, "µm"), "Y": (1e4 * y, "µm")}
     return {}
 

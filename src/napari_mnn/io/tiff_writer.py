@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from napari_mnn.io import gdal, geotiff
 from napari_mnn.io.axes import letters
@@ -61,6 +60,8 @@ def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
 
 def _write(path: Path, stack: Stack, progress: Progress, **flavour: Any) -> None:
     """Have tifffile lay out an empty, contiguous file, and then fill it."""
+    import tifffile
+
     dtype = np.dtype("uint8" if stack.data.dtype == bool else stack.data.dtype.name)
     colour = letters(stack.axis_labels).endswith("YXS")
     placed = tifffile.imwrite(
