@@ -133,7 +133,7 @@ def _scores(image: Array, noise: Array) -> Array:
     alone[plain * residual < residual**2 / 5] = 0
     scores = np.maximum(alone, CLUSTER_TRUST * cluster)
     echo = scores < ndimage.maximum_filter(scores, 3)  # a defect raises its neighbours' residuals
-    return np.where(echo, CLUSTER_TRUST * cluster, scores)
+    return np.asarray(np.where(echo, CLUSTER_TRUST * cluster, scores))
 
 
 @cache
