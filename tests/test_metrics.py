@@ -124,3 +124,9 @@ def test_nodata_is_left_out_and_progress_rises_to_one(monkeypatch):
     assert metrics.psnr == pytest.approx(expected)
     assert shares == sorted(shares)
     assert (len(shares), shares[-1]) == (6, pytest.approx(1))
+
+
+def test_ssim_of_a_large_plane_matches_scikit_image():
+    reference, image = pair((301, 400))
+    expected = structural_similarity(reference, image, data_range=np.ptp(reference))
+    assert compare(reference, image).ssim == pytest.approx(expected, abs=1e-5)

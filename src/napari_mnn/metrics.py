@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 
 SSIM_WINDOW = 7
 SSIM_CONSTANTS = 0.01**2, 0.03**2
-CACHED_VALUES = 2**15  # planes are measured in batches of about this size
+CACHED_VALUES = 2**15  # planes are measured in batches and bands of about this size
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,21 @@ def _ssim(x: Doubles, y: Doubles, valid: Mask, mean: Doubles) -> Doubles:
     """Return each plane's SSIM, from the valid values of the windows with a valid centre."""
     widths = [min(SSIM_WINDOW, size - 1 + size % 2) for size in x.shape[1:]]
     mean = mean.reshape(-1, *[1] * len(widths))
+    rows = max(32, CACHED_VALUES // x[:, 0].size)
+    sums = np.zeros((2, len(x)))
+    for start in range(0, x.shape[1] - widths[0] + 1, rows):
+        band = np.s_[:, start : start + rows + widths[0] - 1]
+        sums += _ssim_sums(x[band], y[band], valid[band], mean, widths)
+    return _ratio(*sums)
+
+
+def _ssim_sums(
+    x: Doubles, y: Doubles, valid: Mask, mean: Doubles, widths: Sequence[int]
+) -> tuple[Doubles, Doubles]:
+    """Return, for each plane, the sum and the number of its windows' similarities."""
     # Centred values keep their variance in float32; the clip keeps their fourth powers finite.
-    a, b = (np.clip(planes - mean, -1e8, 1e8).astype(np.float32) * valid for planes in (x, y))
     weights = valid.astype(np.float32)
+    a, b = (np.clip(planes - mean, -1e8, 1e8).astype(np.float32) * weights for planes in (x, y))
     count = math.prod(widths) if valid.all() else np.maximum(_box_sum(weights, widths), 1)
     mean_a, mean_b, power, gap = (
         _box_sum(values, widths) / count for values in (a, b, a * a + b * b, (a - b) ** 2)
@@ -150,7 +162,7 @@ def _ssim(x: Doubles, y: Doubles, valid: Mask, mean: Doubles) -> Doubles:
     structure = 1 - unbias * (gap - shift) / (variances + SSIM_CONSTANTS[1])
     centres = weights[:, *(slice(w // 2, -(w // 2) or None) for w in widths)]
     space = tuple(range(1, x.ndim))
-    return _ratio((luminance * structure * centres).sum(space), centres.sum(space))
+    return (luminance * structure * centres).sum(space), centres.sum(space)
 
 
 def _box_sum(planes: NDArray[Any], widths: Sequence[int]) -> NDArray[Any]:
