@@ -28,7 +28,7 @@ def test_offsets_far_below_the_texture_of_a_real_scene_are_found():
     assert found[~bad].mean() < 0.0005
 
 
-@pytest.mark.parametrize("value", [0, 2500, 65535])
+@pytest.mark.parametrize("value", [0, 2500, 65535, -3.4e38])
 def test_stuck_pixels_and_lines_are_found(value):
     bad = np.zeros(SCENE.shape[1:], bool)
     bad[10, 10] = bad[0, 70] = bad[60, 61] = bad[:, 30] = True

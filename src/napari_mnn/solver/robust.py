@@ -11,7 +11,7 @@ def nan_median(values: NDArray[Any], axis: int) -> NDArray[Any]:
     ordered = np.sort(values, axis)
     count = np.count_nonzero(ordered == ordered, axis, keepdims=True)
     low, high = (np.take_along_axis(ordered, (count - k) // 2, axis) for k in (1, 0))
-    return np.asarray((low + high).squeeze(axis) / 2)
+    return np.asarray((low / 2 + high / 2).squeeze(axis))
 
 
 def typical(values: NDArray[Any]) -> float:

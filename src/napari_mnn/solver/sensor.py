@@ -16,6 +16,7 @@ from napari_mnn.solver.robust import nan_median, typical
 Array = NDArray[Any]
 
 WINDOW = 5
+LARGEST = 1e36
 ROUNDING = 1e-6
 """Below this share of the values, a difference is float32 rounding."""
 MEDIAN_TRUST, CLUSTER_TRUST = 0.6, 0.6
@@ -38,6 +39,8 @@ def pixel_evidence(planes: Array) -> tuple[Array, Array]:
     if not len(planes):
         return np.zeros(planes.shape[1:]), np.zeros((2, 2, *planes.shape[1:]))
     unit = typical(planes[:, ::3, ::3]) or typical(planes)
+    limit = min(unit / ROUNDING, LARGEST)  # a fill value such as -3.4e38 must not overflow
+    planes = np.clip(planes, -limit, limit)
     centred = (planes - nan_median(planes.reshape(len(planes), -1), 1)[:, None, None]) / unit
     median = nan_median(centred, 0)
     centred = np.where(np.isnan(centred), median, centred)
@@ -61,7 +64,7 @@ def line_scores(steps: Array) -> Array:
     for image in steps:
         profile = _profile(image)
         height = _residual(profile, 1)
-        most = float(np.abs(np.nan_to_num(image)).mean())
+        most = float(np.abs(np.nan_to_num(image)).mean(dtype=np.float64))
         noise = max(_noise(profile, most, typical(image)), min(typical(image), most) / 5)
         # A line has two sides, so the outermost ones, like edges, are none. And it is whole.
         rise = np.diff(profile, prepend=np.nan, append=np.nan)
