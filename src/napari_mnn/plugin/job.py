@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from napari.layers import Image, Layer
@@ -9,8 +10,9 @@ from napari.layers import Image, Layer
 from napari_mnn import TASKS, Result
 from napari_mnn.blocks.axes import Axes, resolve_axes
 from napari_mnn.blocks.source import conform_mask
-from napari_mnn.io import steering
+from napari_mnn.io import Stack, steering
 from napari_mnn.io.settings import defaults
+from napari_mnn.io.zarrs import describe_result
 from napari_mnn.plugin.arrays import (
     Inverted,
     full_resolution,
@@ -45,6 +47,12 @@ class Source:
         look = {name: getattr(layer, name) for name in shown}
         metadata = {key: value for key, value in layer.metadata.items() if key != SUGGESTION}
         return cls(layer.name, layer.rgb, Placement.of(layer), look, metadata)
+
+    def as_stack(self, image: Any) -> Stack:
+        """Return the layer as a file would hold it."""
+        from napari_mnn.plugin.files import stack_of  # that module imports this one
+
+        return stack_of(image, self.placement.keywords() | {"metadata": self.metadata})
 
 
 @dataclass(frozen=True)
@@ -105,8 +113,11 @@ class Job:
         )
 
     def run(self, progress: Progress | None = None) -> Result:
-        """Call the task."""
-        return TASKS[self.task](self.image, **self.options, progress=progress)
+        """Call the task. A store also gets the layer's axes and metadata, for reopening."""
+        result = TASKS[self.task](self.image, **self.options, progress=progress)
+        if self.options.get("store") is not None and len(self.sources) == 1:
+            describe_result(Path(self.options["store"]), self.sources[0].as_stack(self.image))
+        return result
 
     def scene(self) -> dict[str, Any]:
         """Return the options that say how to read the image: its axes and what to leave out."""
@@ -117,6 +128,11 @@ class Job:
 def reference_array(layers: Sequence[Image], shape: tuple[int, ...]) -> Any:
     """Return the array to measure an image of `shape` against."""
     array = image_array(layers)
+    if tuple(array.shape) == tuple(shape[:-1]):
+        raise ValueError(
+            f"The reference {layers[0].name!r} has one channel and the image {shape[-1]}. "
+            "Choose no reference, or restore one channel at a time."
+        )
     if tuple(array.shape) != tuple(shape):
         raise ValueError(
             f"The reference {layers[0].name!r} has shape {array.shape}, but the image has "

@@ -20,7 +20,7 @@ RECORD = "napari_mnn"
 KINDS = ("noise", "sparse", "restored", "replaced")  # from the bottom of the layer list up
 
 _SAMPLE_SIZE = 2**20
-_DIVERGING = Colormap(["#3fb4ff", "black", "#ff9a2e"], name="blue-black-orange")
+DIVERGING = Colormap(["#3fb4ff", "black", "#ff9a2e"], name="blue-black-orange")
 
 Limits = tuple[float, float]
 
@@ -49,7 +49,7 @@ class Run:
         limits = {"restored": restored}
         for kind in ("sparse", "noise"):
             if (array := getattr(result, kind)) is not None:
-                limits[kind] = list(map(_centred_limits, channels(array, job), restored))
+                limits[kind] = list(map(centred_limits, channels(array, job), restored))
         return cls(job, result, limits)
 
 
@@ -129,7 +129,7 @@ def _layer(run: Run, kind: str, channel: int) -> Layer:
         return Image(data, **source.look | {"contrast_limits": limits}, **keywords)
     if source.rgb:
         return Image(data[..., :3], contrast_limits=limits, visible=False, **keywords)
-    look = {"colormap": _DIVERGING, "blending": source.look["blending"]}
+    look = {"colormap": DIVERGING, "blending": source.look["blending"]}
     return Image(data, contrast_limits=limits, visible=False, **look, **keywords)
 
 
@@ -158,7 +158,8 @@ def _restored_limits(values: Any, source: Source, nodata: float | None) -> Limit
     return low, high
 
 
-def _centred_limits(array: Any, restored: Limits) -> Limits:
+def centred_limits(array: Any, restored: Limits) -> Limits:
+    """Return limits about zero for what was taken out, given those of the restored layer."""
     values = _sample(array)
     sizes = np.abs(values[values != 0])
     reach = float(np.quantile(sizes, 0.95)) if sizes.size else (restored[1] - restored[0]) / 4

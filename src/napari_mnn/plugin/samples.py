@@ -1,5 +1,6 @@
 """The entries of File > Open Sample."""
 
+import numpy as np
 from napari.types import FullLayerData
 
 from napari_mnn import samples
@@ -22,10 +23,9 @@ def calcium_movie() -> list[FullLayerData]:
 
 
 def _layers(sample: samples.Sample, stack_label: str) -> list[FullLayerData]:
-    middle = sample.clean[len(sample.clean) // 2]
     shared = {
         "axis_labels": (stack_label, "y", "x"),
-        "contrast_limits": (float(middle.min()), float(middle.max())),
+        "contrast_limits": np.quantile(sample.clean, (0.001, 0.999)).tolist(),
         "rgb": False,
     }
     reference = f"{sample.name} clean"

@@ -22,7 +22,7 @@ from napari_mnn.plugin.arrays import full_resolution
 from napari_mnn.plugin.job import implied_axis
 from napari_mnn.plugin.traces import axis_name
 
-_LABEL_WIDTH = 76
+_LABEL_WIDTH = 84
 
 
 class Choice(ComboBox):

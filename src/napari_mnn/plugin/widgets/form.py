@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, FileEdit, Select
 from napari.components import LayerList
 from napari.layers import Image, Layer
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QAbstractItemView, QWidget
 
 from napari_mnn.blocks.sink import fits_in_memory
 from napari_mnn.plugin.arrays import full_resolution
@@ -42,8 +43,8 @@ class RestoreForm(QWidget):
         self.image.changed.connect(self._image_changed)
         self.channels.changed.connect(self._offer_store)
         self.to_disk.changed.connect(self._show_store)
+        self.settings.changed.connect(self._changed)
         for field in (
-            self.settings,
             self.image,
             self.reference,
             self.channels,
@@ -65,8 +66,12 @@ class RestoreForm(QWidget):
             label="Reference",
             tooltip="An undamaged copy, if you have one. It is only used to measure the result.",
         )
-        self.channels = Select(label="With channels", tooltip="Layers to restore with the image.")
+        self.channels = Select(
+            label="Channels",
+            tooltip="Click the other channels of the image, to restore all together.",
+        )
         self.channels.max_height = 64
+        self.channels.native.setSelectionMode(QAbstractItemView.SelectionMode.MultiSelection)
         self.extras = {
             "replaced": CheckBox(
                 text="Add labels of the replaced values",
@@ -80,7 +85,9 @@ class RestoreForm(QWidget):
         self.to_disk = CheckBox(
             text="Write the result to disk", tooltip="For results too large for memory."
         )
-        self.store = FileEdit(mode="w", filter="*.zarr", label="Zarr store")
+        self.store = FileEdit(
+            mode=FileDialogMode.OPTIONAL_FILE, filter="*.zarr", label="Zarr store"
+        )
         self.store.choose_btn.text = "…"
         self.note = Text()
 
@@ -166,8 +173,8 @@ class RestoreForm(QWidget):
         image = self.image.value
         alike = [
             (layer.name, layer)
-            for layer in self.image.choices
-            if layer is not image and not layer.rgb and layer.data.shape == image.data.shape
+            for layer in filter(None, self.image.choices)
+            if layer is not image and not layer.rgb and _form_of(layer) == _form_of(image)
         ]
         before = self.channels.value
         with self.channels.changed.blocked():
@@ -196,6 +203,10 @@ class RestoreForm(QWidget):
     def _changed(self) -> None:
         self.masks["keep"].visible = self._has("keep")
         self.changed.emit()
+
+
+def _form_of(layer: Image) -> tuple[Any, ...]:
+    return layer.data.shape, layer.data.dtype
 
 
 def _file_notes(metadata: dict[str, Any]) -> list[str]:

@@ -51,6 +51,7 @@ class InspectWidget(Panel):
         self.colour.changed.connect(self._read_pixel)
         self.viewer.events.theme.connect(self._set_theme)
         self.viewer.layers.events.inserted.connect(self._inserted, position="last")
+        self.viewer.mouse_drag_callbacks.append(self._clicked_image)
         self._set_theme()
         self.layers_changed()
         self.result.take_active(self.viewer.layers)
@@ -95,12 +96,6 @@ class InspectWidget(Panel):
         """List the results and the possible references."""
         self.result.refresh(layer for layer in self.viewer.layers if layer in RUNS)
         self.reference.refresh(layer for layer in self.viewer.layers if not is_preview(layer))
-
-    def showEvent(self, event: Any) -> None:
-        """Listen for clicks on the image while the widget is in view."""
-        super().showEvent(event)
-        if self._clicked_image not in self.viewer.mouse_drag_callbacks:
-            self.viewer.mouse_drag_callbacks.append(self._clicked_image)
 
     def shut_down(self) -> None:
         """Stop all work, and stop listening."""

@@ -52,7 +52,7 @@ class Panel(QWidget):
         self._lay_out()
         self.runner.busy_changed.connect(self._show_busy)
         self.runner.failed.connect(self.complain)
-        self.runner.cancelled.connect(self._say_cancelled)
+        self.runner.cancelled.connect(self.say_cancelled)
         events = self.viewer.layers.events
         for event in (events.inserted, events.removed, events.reordered, events.renamed):
             event.connect(self.layers_changed)
@@ -60,6 +60,7 @@ class Panel(QWidget):
     def _lay_out(self) -> None:
         content = QWidget()
         self.body = column(content)
+        self.body.setContentsMargins(0, 0, 2, 0)
         self.scroll_area = QScrollArea()
         self.scroll_area.setWidget(content)
         self.scroll_area.setWidgetResizable(True)
@@ -133,5 +134,6 @@ class Panel(QWidget):
         self.progress_bar.setValue(int(100 * fraction))
         self.progress_bar.setFormat(f"%p%   {time_left(fraction, elapsed)}".strip())
 
-    def _say_cancelled(self) -> None:
+    def say_cancelled(self) -> None:
+        """Confirm that the work has stopped."""
         self.say("Cancelled.")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from napari.utils.theme import Theme
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from napari_mnn.plugin.widgets.fields import column
 
@@ -15,6 +16,10 @@ from napari_mnn.plugin.widgets.fields import column
 _COLOURS = {"input": "#909090", "reference": "#009e73", "sparse": "#e69f00"}
 _RESULT_COLOUR = "#2f9be0"
 _FEW_POINTS = 32
+
+
+def _colour(curve: str) -> str:
+    return _COLOURS.get(curve, _RESULT_COLOUR)
 
 
 class Plot(QWidget):
@@ -25,24 +30,24 @@ class Plot(QWidget):
         self._logarithmic = logarithmic
         self._view = pg.PlotWidget(enableMenu=False)
         self._item = self._view.getPlotItem()
+        self._item.ctrlMenu.setParent(self, Qt.WindowType.Popup)  # or it outlives the plot
         self._item.setLogMode(y=logarithmic)
-        self._legend = pg.LegendItem(colCount=4, verSpacing=-4, frame=False)
-        self._item.layout.removeItem(self._item.titleLabel)
-        self._item.layout.addItem(self._legend, 0, 0, 1, 3)
-        self._item.layout.setRowFixedHeight(0, 26)
+        self._legend = QLabel()
+        self._legend.setAlignment(Qt.AlignmentFlag.AlignCenter)
         for side in ("left", "bottom"):
             self._item.getAxis(side).enableAutoSIPrefix(False)
-        self.setMinimumHeight(200)
-        column(self, self._view)
+        self._view.setMinimumHeight(170)
+        self._view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        column(self, self._legend, self._view).setStretch(1, 1)
 
     def draw(self, x: Any, curves: Mapping[str, Any], x_label: str, y_label: str) -> None:
         """Replace the curves. Values that are not finite leave gaps."""
         self.clear()
         for name, values in curves.items():
-            y, colour = np.asarray(values, float), _COLOURS.get(name, _RESULT_COLOUR)
+            y, colour = np.asarray(values, float), _colour(name)
             shown = np.isfinite(y) & (y > 0 if self._logarithmic else True)
             dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
-            curve = self._item.plot(
+            self._item.plot(
                 np.asarray(x, float),
                 np.where(shown, y, np.nan),
                 name=name,
@@ -51,8 +56,8 @@ class Plot(QWidget):
                 antialias=True,
                 **(dots if shown.sum() <= max(_FEW_POINTS, len(y) / 2) else {}),
             )
-            if len(curves) > 1:
-                self._legend.addItem(curve, name)
+        keys = (f'<b style="color: {_colour(name)}">―</b> {name}' for name in curves)
+        self._legend.setText(" &nbsp; ".join(keys) if len(curves) > 1 else "")
         self._item.setLabels(bottom=html.escape(x_label), left=html.escape(y_label))
         self._item.enableAutoRange()
 
@@ -69,9 +74,6 @@ class Plot(QWidget):
         """Take the colours of a napari theme."""
         text = theme.text.as_hex()
         self._view.setBackground(theme.background.as_hex())
-        self._legend.setLabelTextColor(text)
-        for _, label in self._legend.items:
-            label.setText(label.text)
         for side in ("left", "bottom"):
             self._item.getAxis(side).setPen(theme.secondary.as_hex())
             self._item.getAxis(side).setTextPen(text)

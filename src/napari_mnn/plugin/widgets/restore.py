@@ -62,6 +62,10 @@ class RestoreWidget(Panel):
         done = partial(self._add_result, self.form.images(), self.form.kinds())
         self.runner.start(partial(run_leaving_nothing, job), done)
 
+    def say_cancelled(self) -> None:
+        """Say which step was stopped."""
+        self.say("Restored, but not measured." if self.table.rows else "Cancelled.")
+
     def _add_result(self, inputs: list[Image], kinds: list[str], run: Run) -> None:
         layers = make_layers(run, kinds)
         for channels in layers.values():
@@ -72,6 +76,7 @@ class RestoreWidget(Panel):
         if "store" in run.job.options:
             self.form.propose_store()
         self._read_out(run)
+        self.say(f"{self.status.text()} Measuring…")
         done = partial(self._add_assessment, layers["restored"], run)
         self.runner.start(partial(assess, run.job, run.result), done)
 

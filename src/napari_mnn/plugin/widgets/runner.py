@@ -24,7 +24,7 @@ class _Call:
         self.outcome: Any = None
         self.fraction = 0.0
         self.began = time.monotonic()
-        self.worker: Any = create_worker(self.run, _start_thread=False)  # type: ignore[arg-type]
+        self.worker: Any = create_worker(self.run, _start_thread=False)
 
     def __repr__(self) -> str:
         return "napari-mnn"

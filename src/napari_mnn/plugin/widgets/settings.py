@@ -60,7 +60,7 @@ def _everyday_fields() -> dict[str, Any]:
         ),
         "stripes": Choice(
             [("along rows", "rows"), ("along columns", "columns")],
-            none="leave",
+            none="leave as they are",
             label="Stripes",
             tooltip="Remove stripes, as from a push-broom sensor or a light sheet.",
         ),
@@ -71,7 +71,7 @@ def _scene_fields() -> dict[str, Any]:
     return {
         "nodata": Number(
             blank="from the file",
-            label="No-data value",
+            label="No-data",
             tooltip="Values equal to this are outside the scene: neither used nor changed.",
         ),
         "channel_axis": AxisChoice(
@@ -89,8 +89,10 @@ def _scene_fields() -> dict[str, Any]:
 
 def _solver_fields() -> dict[str, Any]:
     return {
-        "gain": Number(label="Camera gain", tooltip="Counts per photon, for removing noise."),
-        "offset": Number(label="Camera offset", tooltip="Counts in the dark, for removing noise."),
+        "gain": Number(label="Gain", tooltip="The camera's counts per photon, for removing noise."),
+        "offset": Number(
+            label="Offset", tooltip="The camera's counts in the dark, for removing noise."
+        ),
         "sigma": Number(
             blank="none",
             label="Noise level",
@@ -122,7 +124,7 @@ class Settings:
             _scene_fields(),
             _solver_fields(),
         )
-        self.fields = {"axis": self.axis} | self.everyday | self.scene | self.solver
+        self.fields: dict[str, Any] = {"axis": self.axis} | self.everyday | self.scene | self.solver
         image.changed.connect(self._follow)
         for field in (self.task, *self.fields.values()):
             field.changed.connect(self._changed)

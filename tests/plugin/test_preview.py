@@ -1,0 +1,111 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from napari.layers import Image
+
+from napari_mnn import TASKS, samples
+from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.plugin.job import Job
+from napari_mnn.plugin.outputs import RUNS
+from napari_mnn.plugin.region import MOST_VALUES, extent, region, restore_region
+
+
+@pytest.fixture
+def updated(qtbot):
+    """Wait for a preview that is newer than the one shown now, and return its layer."""
+
+    def wait(widget):
+        def runs():
+            return [RUNS[layer] for layer in widget.preview.layers]
+
+        before = runs()
+        qtbot.waitUntil(
+            lambda: bool(runs()) and not any(r is runs()[0] for r in before), timeout=30_000
+        )
+        return widget.preview.layers[0]
+
+    return wait
+
+
+def test_one_layer_follows_the_settings_and_the_view(viewer, dock, updated, press, spiky):
+    image = viewer.add_image(spiky, name="cell", scale=(1, 2, 2), translate=(0, 10, 10))
+    widget = dock()
+    widget.preview.mode.value = "visible"
+    preview = updated(widget)
+    assert preview.data.shape == spiky.shape
+    assert preview.data.max() < 4000
+    assert viewer.layers.selection.active is image
+    assert preview not in widget.form.image.choices
+    widget.form.settings.fields["outliers"].value = False
+    assert updated(widget) is preview
+    np.testing.assert_array_equal(preview.data, spiky)
+    viewer.scene.camera.zoom *= 3
+    assert updated(widget) is preview
+    _, top, left = np.rint(image.world_to_data(preview.data_to_world((0, 0, 0)))).astype(int)
+    _, height, width = preview.data.shape
+    assert min(top, left) > 0
+    np.testing.assert_array_equal(preview.data, spiky[:, top : top + height, left : left + width])
+    assert len(viewer.layers) == 2
+    press(widget)
+    assert [layer.name for layer in viewer.layers] == ["cell", "cell sparse", "cell restored"]
+
+
+def test_a_drawn_rectangle_and_a_painted_mask(viewer, dock, updated, qtbot, spiky):
+    viewer.add_image(spiky, scale=(1, 0.5, 0.5), units=("s", "um", "um"))
+    widget = dock()
+    widget.form.masks["keep"].new.native.menu().actions()[0].trigger()
+    widget.preview.mode.value = "rectangle"
+    qtbot.waitUntil(lambda: "Drag a rectangle" in widget.preview.status.text())
+    widget.preview.rectangle.add_rectangles([[(2, 3), (11, 14)]])
+    preview = updated(widget)
+    assert (preview.data.shape, list(preview.translate)) == ((16, 10, 12), [0, 1, 1.5])
+    assert preview.data[3, 3, 3] < 4000
+    widget.form.masks["keep"].layer.value.paint((5, 6), 1)
+    assert updated(widget).data[3, 3, 3] == 9000
+    viewer.layers.remove(preview)
+    qtbot.waitUntil(lambda: widget.preview.mode.value is None)
+    assert len(viewer.layers) == 2
+
+
+def test_a_bad_setting_takes_the_preview_down_until_it_is_mended(
+    viewer, dock, updated, qtbot, spiky
+):
+    viewer.add_image(spiky)
+    widget = dock()
+    widget.preview.mode.value = "visible"
+    updated(widget)
+    widget.form.settings.fields["tile"].value = "-4"
+    qtbot.waitUntil(lambda: "-4" in widget.preview.status.text())
+    assert len(viewer.layers) == 1
+    widget.form.settings.fields["tile"].value = ""
+    updated(widget)
+    viewer.window.remove_dock_widget(widget)
+    widget.deleteLater()
+    assert len(viewer.layers) == 1
+
+
+@pytest.mark.parametrize("task", ["restore", "rpca"])
+def test_a_preview_is_within_a_decibel_of_the_full_run(task):
+    sample = samples.indian_pines()
+    clean, damaged = sample.clean[20:60], sample.damaged[20:60]
+    box = np.s_[0:40, 37:70, 25:61]
+    preview = restore_region(Job.from_layers(Image(damaged), task=task), box).result.restored
+    full = TASKS[task](damaged).restored[box]
+    errors = [np.mean((image.astype(float) - clean[box]) ** 2) for image in (preview, full)]
+    assert abs(10 * np.log10(errors[0] / errors[1])) < 1
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.tuples(*[st.integers(5, 3000)] * 4), st.integers(0, 1), st.floats(0, 0.99))
+def test_a_region_is_bounded_and_holds_the_current_plane(shape, axis, place):
+    layer = Image(np.broadcast_to(np.uint8(0), shape), visible=False)
+    t, z = (int(place * length) for length in shape[:2])
+    corners = np.array([(t, z, -50, -50), (t, z, 5000, 5000)])
+    box = region(layer, resolve_axes(shape, axis, None, None), corners)
+    assert 0 < math.prod(extent(box)) <= MOST_VALUES
+    assert all(0 <= side.start < side.stop <= n for side, n in zip(box, shape, strict=True))
+    assert box[0].start <= t < box[0].stop
+    assert box[1].start <= z < box[1].stop
