@@ -98,6 +98,13 @@ def test_a_preview_is_within_a_decibel_of_the_full_run(task):
     assert abs(10 * np.log10(errors[0] / errors[1])) < 1
 
 
+def test_the_papers_models_preview_exactly_what_they_solve_in_one_piece():
+    image = samples.indian_pines().damaged[20:28]
+    box = np.s_[0:8, 40:50, 45:60]
+    preview = restore_region(Job.from_layers(Image(image), task="rpca"), box).result.restored
+    np.testing.assert_array_equal(preview, TASKS["rpca"](image).restored[box])
+
+
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.tuples(*[st.integers(5, 3000)] * 4), st.integers(0, 1), st.floats(0, 0.99))
 def test_a_region_is_bounded_and_holds_the_current_plane(shape, axis, place):

@@ -10,6 +10,7 @@ from napari.layers import Image, Shapes
 from numpy.typing import NDArray
 
 from napari_mnn import Result
+from napari_mnn.api import WHOLE_PLANES, WHOLE_VALUES
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.source import conform_mask, read
 from napari_mnn.plugin.job import MASKS, Job, Progress
@@ -20,6 +21,7 @@ Box = tuple[slice, ...]
 MOST_VALUES = 2**22
 MOST_PLANES = 256
 MARGIN = 16  # pixels of context, restored with the region and then cut off
+_PAPER_TILE_PIXELS = 64 * 64
 
 
 def visible_corners(viewer: ViewerModel) -> NDArray[Any]:
@@ -91,17 +93,36 @@ def extent(box: Box | list[slice]) -> tuple[int, ...]:
 
 def restore_region(job: Job, box: Box, progress: Progress | None = None) -> Run:
     """Restore the values in `box`, with the context that a full run would have."""
-    outer = tuple(
-        slice(max(0, side.start - MARGIN), min(length, side.stop + MARGIN))
-        if axis in job.axes.spatial
-        else side
-        for axis, (side, length) in enumerate(zip(box, job.axes.shape, strict=True))
-    )
+    outer, tiling = _context(job, box)
     inner = tuple(
         slice(b.start - o.start, b.stop - o.start) for b, o in zip(box, outer, strict=True)
     )
-    padded = _crop(job, outer)
+    padded = _crop(replace(job, options=job.options | tiling), outer)
     return Run.finish(_crop(padded, inner), _crop_result(padded.run(progress), inner))
+
+
+def _context(job: Job, box: Box) -> tuple[Box, dict[str, Any]]:
+    """Return the box to solve, and the options that cut it as the full run cuts the stack.
+
+    The paper's models take a moderate stack in one piece, where every pixel bears on every
+    other, so their preview solves all of that piece.
+    """
+    axes, tiling = job.axes, {}
+    reach = dict.fromkeys(axes.spatial, MARGIN)
+    if job.task != "restore" and job.options.get("tile") is None:
+        length, *space = axes.extent
+        planes = length * axes.channels
+        if planes <= WHOLE_PLANES and axes.axis is not None:
+            reach[axes.axis] = length
+        if (planes if planes <= WHOLE_PLANES else MOST_PLANES) * math.prod(space) <= WHOLE_VALUES:
+            reach |= dict(zip(axes.spatial, space, strict=True))
+        else:
+            tiling["tile"] = round(_PAPER_TILE_PIXELS ** (1 / len(space)))
+    outer = tuple(
+        slice(max(0, side.start - reach.get(axis, 0)), min(n, side.stop + reach.get(axis, 0)))
+        for axis, (side, n) in enumerate(zip(box, axes.shape, strict=True))
+    )
+    return outer, tiling
 
 
 def _crop(job: Job, box: Box) -> Job:

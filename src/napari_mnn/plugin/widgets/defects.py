@@ -45,10 +45,11 @@ class DefectsWidget(StackPanel):
         shape, placement = source.placement.for_every_plane(job.axes)
         metadata = suggest("missing", image=source.name)
         name = f"{source.name} defects"
-        marked = defects.reshape(shape)
-        add_layer(
-            self.viewer, mask_layer(marked, name, "red", metadata=metadata, **placement.keywords())
+        layer = mask_layer(
+            defects.reshape(shape), name, "red", metadata=metadata, **placement.keywords()
         )
+        layer.brush_size = 1
+        add_layer(self.viewer, layer)
         self.say(
             f"Marked {defects.sum():,} of {defects.size:,} pixels. Correct the mask with the brush "
             "and eraser if need be, then go to Restore, where it is the mask to fill."

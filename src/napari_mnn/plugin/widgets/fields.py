@@ -22,7 +22,7 @@ from napari_mnn.plugin.arrays import full_resolution
 from napari_mnn.plugin.job import implied_axis
 from napari_mnn.plugin.traces import axis_name
 
-_LABEL_WIDTH = 84
+_LABEL_WIDTH = 94
 
 
 class Choice(ComboBox):
@@ -192,8 +192,10 @@ def form(*fields: Widget) -> Any:
     container: Any = Container(widgets=fields)
     container.margins = (0, 0, 0, 0)
     container.native.layout().setSpacing(3)
-    for label in container.native.findChildren(QLabel):
-        label.setMinimumWidth(max(label.minimumWidth(), _LABEL_WIDTH))
+    labels = container.native.findChildren(QLabel)
+    width = max([_LABEL_WIDTH, *(label.sizeHint().width() + 10 for label in labels)])
+    for label in labels:
+        label.setMinimumWidth(width)
     return container
 
 

@@ -111,7 +111,11 @@ class RestoreForm(QWidget):
             "output": Fold("Output", output.native),
             "solver": Fold("Solver", solver.native),
         }
-        column(self, main.native, self.note, *self.folds.values())
+        self._column = column(self, main.native, self.note, *self.folds.values())
+
+    def add_above_folds(self, widget: QWidget) -> None:
+        """Put `widget` at the end of the everyday fields."""
+        self._column.insertWidget(self._column.indexOf(self.note), widget)
 
     def images(self) -> list[Image]:
         """Return the image and its other channels."""

@@ -75,6 +75,7 @@ class Preview(QWidget):
         )
         if layers.extent.units is not None:
             shapes.units = layers.extent.units[-2:]
+        shapes.current_edge_width = 0.2
         shapes.scale = layers.extent.step[-2:]
         shapes.events.data.connect(self._schedule)
         add_layer(self._viewer, shapes)

@@ -36,8 +36,9 @@ class RestoreWidget(Panel):
         self.save_button = button("Save…", "Save these settings to a file.", self._save)
         self.load_button = button("Load…", "Load settings from a file.", self._load)
         self.copy_button = button("Copy as Python", "Copy code that repeats this.", self._copy)
-        for part in (self.form, self.preview, self.table):
-            self.body.addWidget(part)
+        self.form.add_above_folds(self.preview)
+        self.body.addWidget(self.form)
+        self.body.addWidget(self.table)
         self.body.addStretch()
         self.outer.insertWidget(2, self.compare)
         self.outer.addWidget(row(self.save_button, self.load_button, self.copy_button))
@@ -83,6 +84,7 @@ class RestoreWidget(Panel):
     def _add_assessment(self, layers: list[Image], run: Run, assessment: Assessment) -> None:
         publish(layers, run, assessment)
         self._read_out(run)
+        self.scroll_area.ensureWidgetVisible(self.table, 0, 0)
 
     def _read_out(self, run: Run) -> None:
         self.say(summary(run.result.report))
