@@ -14,7 +14,7 @@ from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.task import Task
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
-from napari_mnn.solver.automatic import Automatic
+from napari_mnn.solver.automatic import Automatic, default_tiles
 from napari_mnn.solver.convex import Convex
 from napari_mnn.solver.operators import resolve_kernel
 
@@ -114,7 +114,7 @@ def restore(
         gain=None if gain is None else number("gain", gain),
         offset=None if offset is None else number("offset", offset, -math.inf),
     )
-    size, overlap = method.tiles(axes.extent, axes.channels)
+    size, overlap = default_tiles(axes.extent, axes.channels)
     task = Task(
         method,
         tile_size(tile, size, axes),

@@ -17,7 +17,7 @@ from napari_mnn.blocks.task import float_type
 KEY, FORMAT = "napari_mnn", 1
 """The attribute that marks a finished store, and the version of the store's layout."""
 
-JOURNAL = "journal.jsonl"
+JOURNAL, SCRATCH = "journal.jsonl", "scratch-"
 
 Arrays = dict[str, NDArray[Any]]
 Types = dict[str, np.dtype[Any]]
@@ -56,8 +56,11 @@ class MemorySink:
     def journal(self) -> list[Any]:
         return []
 
-    def record(self, entries: list[Any], keep: bool = True) -> None:
+    def record(self, entry: Any) -> None:
         """Memory does not outlive the run, so there is nothing to resume."""
+
+    def forget(self, count: int) -> None:
+        """Nor anything to forget."""
 
 
 class StoreSink:
@@ -82,7 +85,9 @@ class StoreSink:
             if self.partial.exists():
                 shutil.rmtree(self.partial)
             self.partial.mkdir(parents=True)
-            self.record([], keep=False)
+        self.forget(0)
+        for stale in self.partial.glob(f"{SCRATCH}*"):
+            shutil.rmtree(stale)
         # No group is written until the end, so no reader takes the folder for a result.
         self._arrays = {
             name: zarr.open_array(self.partial / name, mode="r+")
@@ -107,16 +112,21 @@ class StoreSink:
             self._arrays[name][index] = piece
 
     def journal(self) -> list[Any]:
-        """What an earlier run of the same job recorded. A line cut short by a kill is dropped."""
+        """What an earlier run of the same job recorded."""
         file = self.partial / JOURNAL
+        # What follows the last line end was cut short by a kill or a full disk.
         lines = file.read_text(encoding="utf-8").split("\n")[:-1] if file.exists() else []
         return list(map(json.loads, lines[1:])) if lines[:1] == [self._job] else []
 
-    def record(self, entries: list[Any], keep: bool = True) -> None:
-        """Add entries to the journal, or start it again with them."""
-        lines = [*([] if keep else [self._job]), *map(json.dumps, entries)]
-        with (self.partial / JOURNAL).open("a" if keep else "w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in lines)
+    def record(self, entry: Any) -> None:
+        with (self.partial / JOURNAL).open("a", encoding="utf-8") as file:
+            file.write(f"{json.dumps(entry)}\n")
+
+    def forget(self, count: int) -> None:
+        """Write the journal again without its last entries."""
+        entries = self.journal()
+        lines = [self._job, *map(json.dumps, entries[: len(entries) - count])]
+        (self.partial / JOURNAL).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
     def finish(self, report: Any) -> None:
         import zarr

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes, Region
+from napari_mnn.blocks.levels import counting_step
 
 Mask = NDArray[np.bool_]
 
@@ -100,26 +101,28 @@ class Block:
     """A region in memory, as channels × stack × space.
 
     A value is `observed`, `missing` (to be filled) or neither (outside the scene).
-    `stripes` is what to subtract from `values` before solving.
+    `step` is the gap between the levels that the values are counted in, and `stripes` is what to
+    subtract from them before solving.
     """
 
     values: NDArray[Any]
     observed: Mask
     missing: Mask
     keep: Mask | None
+    step: float = 0.0
     stripes: NDArray[Any] | None = None
 
     def __getitem__(self, region: Region) -> "Block":
-        parts: dict[str, Any] = {
-            name: part[:, *region] for name, part in vars(self).items() if part is not None
-        }
+        parts: dict[str, Any] = {name: part[:, *region] for name, part in self._arrays().items()}
         return replace(self, **parts)
 
     def checksum(self, start: int) -> int:
-        for part in vars(self).values():
-            if part is not None:
-                start = zlib.crc32(np.ascontiguousarray(part).data, start)
+        for part in self._arrays().values():
+            start = zlib.crc32(np.ascontiguousarray(part).data, start)
         return start
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,7 @@ class Source:
             if outside is not None:
                 observed &= ~outside
                 missing &= ~outside
-        return Block(values, observed, missing, masks.get("keep"))
+        return Block(values, observed, missing, masks.get("keep"), counting_step(values, observed))
 
     def _is_nodata(self, values: NDArray[Any]) -> Mask | None:
         if self.nodata is None:

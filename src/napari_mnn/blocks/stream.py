@@ -13,7 +13,7 @@ from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.blend import Blender, write_outputs
 from napari_mnn.blocks.overview import NOTHING_OBSERVED, Overview
 from napari_mnn.blocks.progress import Progress
-from napari_mnn.blocks.sink import MemorySink, StoreSink
+from napari_mnn.blocks.sink import SCRATCH, MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.spool import read_once
 from napari_mnn.blocks.tally import Tally
@@ -53,13 +53,13 @@ def stream(
 
         def scratch() -> Path:
             folder = sink.partial if isinstance(sink, StoreSink) else None
-            return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder))) / "spool"
+            made = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH, dir=folder))
+            return Path(made) / "spool"
 
         block = in_image_order(source.axes, tiling.block_shape)
         source = source.mapped(lambda array: read_once(array, block, scratch, progress.update))
         team = stack.enter_context(workers(task, client, progress))
         run = _Run(source, task, tiling, sink, team, progress, sink.journal(), Tally())
-        sink.record([], keep=False)
         for problem in problems:
             run.solve_problem(problem)
     if not run.tally.observed:
@@ -94,7 +94,7 @@ class _Run:
                 if isinstance(self.sink, StoreSink):
                     checksum = block.checksum(checksum)
                 self._solve_block(problem, overview, blender, position, block)
-            self.sink.record([{"checksum": checksum, "tally": asdict(self.tally)}])
+            self.sink.record({"checksum": checksum, "tally": asdict(self.tally)})
 
     def _was_finished(self, overview: Overview, layer: list[Position]) -> bool:
         """Whether an earlier run wrote this layer, from input that has not changed since."""
@@ -105,9 +105,9 @@ class _Run:
             self.progress.update()
             checksum = overview.block(self.tiling.span(position)).checksum(checksum)
         if checksum != entry["checksum"]:
+            self.sink.forget(len(self.journal) + 1)
             self.journal.clear()
             return False
-        self.sink.record([entry])
         self.tally = Tally(**entry["tally"])
         self.progress.finish(None, sum(len(self.tiling.tiles(position)) for position in layer))
         return True

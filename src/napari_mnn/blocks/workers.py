@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -70,8 +70,6 @@ class Workers:
         return list(get(graph, list(graph), pool=self.pool, callbacks=(), chunksize=1))
 
     def _on_cluster(self, batches: list[list[Block]], counted: bool) -> Sequence[list[Solved]]:
-        from distributed import wait
-
         futures = [
             self._client.submit(partial(_solve_remotely, self._task, batch), pure=False)
             for batch in batches
@@ -80,10 +78,8 @@ class Workers:
             for future, batch in zip(futures, batches, strict=True):
                 while not future.done():
                     self._progress.update()
-                    try:
-                        wait(future, timeout=0.1)
-                    except TimeoutError:
-                        continue
+                    with suppress(TimeoutError):
+                        future.exception(timeout=0.1)
                 self._progress.finish(None, len(batch) * counted)
             return list(self._client.gather(futures))
         finally:

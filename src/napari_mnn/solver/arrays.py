@@ -57,6 +57,11 @@ def per_tile(values: Any, array: Array) -> Array:
     return like(np.reshape(values, (-1, *[1] * (array.ndim - 1))), array)
 
 
+def by_plane(values: Array, array: Array) -> Array:
+    """Numbers by tile, or by tile and plane, shaped to broadcast against the batch `array`."""
+    return values.reshape(values.shape[0], -1, *[1] * (array.ndim - 2))
+
+
 def real(array: Array) -> Array:
     xp = namespace(array)
     return xp.astype(array, xp.float32)

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, fft, flat, like, namespace, per_tile, real, to_numpy
-from napari_mnn.solver.batch import Batch, Findings, Runtime, Solution
-from napari_mnn.solver.operators import power_spectrum
+from napari_mnn.solver.arrays import Array, flat, namespace, per_tile, to_numpy
+from napari_mnn.solver.batch import Batch, Runtime, Solution
+from napari_mnn.solver.nuclear import NuclearNorm
+from napari_mnn.solver.summary import Outcome
 
-import os
-P=dict(relax=1.6,t0=.2,t1=.02,dec=.85,c0=3,c1=.1,cdec=.8,margin=0,fl=.7)
-PIECE = 2**17
-"""Values per piece of work on the CPU: what stays in a core's cache."""
+RELAXATION = 1.7
+"""Nearer 2 is quicker while W stands still, but can cycle while it moves."""
 
 
 @dataclass(frozen=True)
@@ -37,137 +36,90 @@ class Convex:
         return not self.robust and bool(self.sigma if self.weight is None else self.weight)
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
-        xp = namespace(batch.values)
-        tiles, planes, *space = batch.values.shape
-        pixels = math.prod(space)
-        lam = (self.robust and self.weight) or max(pixels, planes) ** -0.5
-        share = to_numpy(xp.sum(flat(batch.observed), axis=(1, 2))) / (pixels * planes)
-        mu = (pixels**0.5 + planes**0.5) * np.sqrt(share) * (self.sigma or 0)
-        mu = (mu if self.weight is None else self.weight) * self.noisy / batch.spread
-        first, last, decay = (P['t0'],P['t1'],P['dec']) if self.robust else (P['c0'],P['c1'],P['cdec'])
-        state = _Splitting(batch, self.kernel, self.robust, runtime)
-        answer = xp.zeros_like(batch.values)
-        residuals: list[list[float]] = [[] for _ in range(tiles)]
-        running = np.ones(tiles, bool)
+        lam, mu = self._weights(batch)
+        state = _Splitting(batch, self.kernel, runtime, None if self.robust else lam * mu)
+        outcome = Outcome(batch, self.max_num_iter)
+        first, balance, strictness = (0.1, 1.0, 0.1) if self.robust else (1.0, 1.5, 0.3)
+        t, change = np.full(len(mu), first), np.ones(len(mu))
         for i in range(self.max_num_iter):
-            t, after = (max(last, first * decay**n) for n in (i, i + 1))
-            tau = t / lam
-            state.shrink(tau, tau * max(P['fl']**i, 1e-4))
-            pull = per_tile(after / (after + lam * mu), answer)
-            residual = state.advance(after / t, after if self.robust else None, pull)
-            for tile in np.flatnonzero(running):
-                residuals[tile].append(float(residual[tile]))
-                running[tile] = t > last or residual[tile] > self.tol
-                if not running[tile] or i + 1 == self.max_num_iter:
-                    answer[tile] = state.z[tile]
-            if not running.any():
+            drift = state.norm.shrink(t / lam, floor=max(0.7**i, 1e-3))
+            t = t * change
+            primal, dual, size = state.advance(t, change)
+            unit = np.clip(size / 0.1, 1e-4, 1)  # less than 1 where outliers dwarf the signal
+            residual = np.max([primal / unit, strictness * dual / t, 0.3 * drift], axis=0)
+            if outcome.record(residual, self.tol, state.z):
                 break
-            runtime.tick(max(i / self.max_num_iter, i / (i + 20)))
-        outlier = (answer != batch.values) & batch.observed & self.robust
-        from napari_mnn.solver.summary import summarise
-        weight = np.full(tiles, lam) if self.robust else mu * batch.spread
-        return Solution(answer, outlier, summarise(batch, answer, residuals, ~running, weight=weight))
+            # Balance the two residuals, within bounds and ever more gently, so that t settles.
+            change = np.sqrt((dual + 1e-12) / (balance * primal + 1e-12)).clip(0.75, 1.2)
+            change **= min(1, (40 / (i + 1)) ** 2)
+            change = change.clip(np.minimum(unit * first / 10 / t, 1.2), 4 * first / t)
+            runtime.tick(max(i / self.max_num_iter, i / (i + 12)))
+        (estimate,) = outcome.kept
+        outlier = (estimate != batch.values) & batch.observed & self.robust
+        weight = np.full(len(mu), lam) if self.robust else mu * batch.spread
+        return outcome.solution(estimate, outlier, weight=weight)
+
+    def _weights(self, batch: Batch) -> tuple[float, NDArray[np.float64]]:
+        """λ, which for completion only scales the step, and each tile's μ in scaled units."""
+        planes, pixels = flat(batch.values).shape[1:]
+        lam = (self.robust and self.weight) or max(pixels, planes) ** -0.5
+        known = to_numpy(namespace(batch.values).count_nonzero(flat(batch.observed), axis=(1, 2)))
+        paper = (pixels**0.5 + planes**0.5) * np.sqrt(known / (pixels * planes)) * (self.sigma or 0)
+        return lam, (paper if self.weight is None else self.weight) * self.noisy / batch.spread
 
 
 class _Splitting:
-    """The state v of the iteration, the data term's proximal point z, and W's eigenpairs."""
+    """The data term's proximal point z, and `dual`: the iteration's state v is z + dual.
 
-    def __init__(self, batch: Batch, kernel: NDArray[np.float64], robust: bool, runtime: Runtime):
-        self.xp = xp = namespace(batch.values)
-        self.map, self.values = runtime.map, batch.values
-        self.space = tuple(batch.values.shape[2:])
-        self.axes = tuple(range(2, batch.values.ndim))
-        self.observed = None if bool(xp.all(batch.observed)) else batch.observed
-        self.spatial = kernel.size > 1
-        tiles, planes = batch.values.shape[:2]
-        if self.spatial:
-            power = power_spectrum(kernel, self.space)
-            twice = np.full(power.shape, 2.0)
-            twice[..., 0] = 1
-            twice[..., -1] = 1 + self.space[-1] % 2 * (self.space[-1] > 1)
-            power, twice = np.repeat(power.ravel(), 2), np.repeat(twice.ravel(), 2)
-        else:
-            power = twice = np.ones(math.prod(self.space))
-        self.power, self.root = like(power, self.values), like(np.sqrt(power * twice), self.values)
-        size = PIECE if xp is np else 2**40
-        self.by_plane = _pieces(planes, size // (tiles * len(power)))
-        self.by_frequency = _pieces(len(power), max(512, size // (tiles * planes)))
-        self.spectrum = xp.empty((tiles, planes, len(power)), dtype=xp.float32, device=self.values.device)
-        self.z = xp.clip(self.values, -.2, .2) if robust else self.values + 0
-        self.v = self.z + 0
-        if robust and P.get('zero'):
-            self.v *= 0
-        list(self.map(lambda part: self._forward(part, self.z[:, part]), self.by_plane))
-        self.basis = xp.eye(planes, dtype=xp.float64, device=self.values.device)
-        self._update(self.map(lambda part: self._gram(self.spectrum[..., part], part), self.by_frequency))
+    `slack` is λμ by tile for a squared misfit (0 holds the observed values), or None for ℓ₁.
+    """
 
-    def _forward(self, part: slice, planes: Array) -> None:
-        if self.spatial:
-            planes = fft(planes).rfftn(planes, axes=self.axes, norm="ortho")
-            planes = flat(planes).view(self.xp.float32)
-        self.spectrum[:, part] = flat(planes)
+    def __init__(
+        self, batch: Batch, kernel: NDArray[np.float64], runtime: Runtime, slack: Any
+    ) -> None:
+        xp = namespace(batch.values)
+        self._map, self._values, self._slack = runtime.map, batch.values, slack
+        self._observed = None if bool(xp.all(batch.observed)) else batch.observed
+        self.z = xp.clip(batch.values, -0.05, 0.05) if slack is None else batch.values * 1
+        self._dual = xp.zeros_like(self.z)
+        self.norm = NuclearNorm(kernel, self.z, runtime)
 
-    def _inverse(self, part: slice) -> Array:
-        planes = self.spectrum[:, part]
-        if not self.spatial:
-            return planes.reshape(*planes.shape[:2], *self.space)
-        planes = planes.view(self.xp.complex64).reshape(*planes.shape[:2], *self.space[:-1], -1)
-        return fft(planes).irfftn(planes, s=self.space, axes=self.axes, norm="ortho")
+    def advance(self, t: NDArray[Any], change: NDArray[Any]) -> NDArray[Any]:
+        """Move v, whose step is now `t`, and take the data term's proximal step.
 
-    def _gram(self, components: Array, part: slice) -> Array:
-        weighted = components * self.root[part]
-        return weighted @ weighted.mT
-
-    def _update(self, grams: Any) -> None:
-        xp = self.xp
-        squares, turn = xp.linalg.eigh(xp.astype(sum(grams), xp.float64))
-        self.basis, self.w = self.basis @ turn, real(xp.sqrt(xp.clip(squares, 0, None)))
-
-    def shrink(self, tau: float, floor: float) -> None:
-        """Take the proximal step of τ‖A·‖* on the spectrum, and move W towards its optimum."""
-        basis, w = real(self.basis), self.xp.clip(self.w, floor, None)[..., None] / tau
+        Returns, by tile, the root-mean-square movement of `dual`, that of z, and z's size.
+        """
+        xp = namespace(self.z)
+        step, rescale = per_tile(t, self.z), per_tile(change, self.z)
+        pull = None if self._slack is None else per_tile(t / (t + self._slack), self.z)
 
         def work(part: slice) -> Array:
-            components = basis.mT @ self.spectrum[..., part]
-            components *= w / (w + self.power[part])
-            self.spectrum[..., part] = basis @ components
-            return self._gram(components, part)
-
-        self._update(self.map(work, self.by_frequency))
-
-    def advance(self, rescale: float, threshold: float | None, pull: Array) -> NDArray[Any]:
-        """Update v, take the data term's proximal step, and return each tile's residual."""
-        xp = self.xp
-
-        def work(part: slice) -> Array:
-            v, z, values = self.v[:, part], self.z[:, part], self.values[:, part]
-            gap = self._inverse(part)
+            z, dual, values = self.z[:, part], self._dual[:, part], self._values[:, part]
+            gap = self.norm.read(part)
             gap -= z
-            squares = xp.sum(xp.vecdot(flat(gap), flat(gap)), axis=1)
-            gap *= P['relax']
-            v += gap
-            if rescale != 1:
-                v -= z
-                v *= rescale
-                v += z
-            if threshold is None:
-                moved = (values - v) * pull
-                if self.observed is not None:
-                    moved *= self.observed[:, part]
-                z[...] = v + moved
+            total = xp.vecdot(flat(gap), flat(gap))
+            gap *= RELAXATION
+            gap += dual
+            gap *= rescale
+            v = xp.add(z, gap)
+            if pull is None:
+                new = xp.clip(values, v - step, v + step)
+                if self._observed is not None:
+                    new = xp.where(self._observed[:, part], new, v)
             else:
-                z[...] = xp.clip(values, v - threshold, v + threshold)
-                if self.observed is not None:
-                    z[...] = xp.where(self.observed[:, part], z, v)
-                moved = z - v
-            moved += z
-            self._forward(part, moved)
-            return squares
+                new = (values - v) * pull
+                if self._observed is not None:
+                    new *= self._observed[:, part]
+                new += v
+            z -= new
+            moved = xp.vecdot(flat(z), flat(z)) / RELAXATION**2
+            size = xp.vecdot(flat(new), flat(new))
+            z[...] = new
+            dual[...] = v - new
+            new -= dual
+            self.norm.write(part, new)
+            return xp.sum(xp.stack([total, moved, size]), axis=2)
 
-        total = to_numpy(sum(self.map(work, self.by_plane)))
-        return np.sqrt(total / math.prod(self.values.shape[1:]))
-
-
-def _pieces(length: int, size: int) -> list[slice]:
-    size = math.ceil(length / math.ceil(length / max(1, size)))
-    return [slice(start, start + size) for start in range(0, length, size)]
+        total, moved, size = to_numpy(sum(self._map(work, self.norm.by_plane))).astype(float)
+        moved = np.minimum(moved / change**2, total)
+        return np.sqrt(np.stack([total - moved, moved, size]) / math.prod(self.z.shape[1:]))

@@ -32,7 +32,7 @@ def _krige(stack: NDArray[Any], seen: NDArray[np.bool_]) -> None:
         if at in (0, len(known)):  # nothing to interpolate between
             stack[lost] = stack[known[min(at, len(known) - 1)]]
             continue
-        variogram = _variogram(stack, known[max(0, at - 2 * NEIGHBOURS) : at + 2 * NEIGHBOURS])
+        variogram = _variogram(stack, known[max(0, at - 4 * NEIGHBOURS) : at + 4 * NEIGHBOURS])
         system = np.ones((len(near) + 1,) * 2)
         system[:-1, :-1], system[-1, -1] = variogram(near[:, None] - near), 0
         weights = np.linalg.solve(system, [*variogram(near - lost), 1])[:-1]
@@ -54,8 +54,8 @@ def _variogram(stack: NDArray[Any], known: NDArray[np.intp]) -> Any:
     change = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
     apart = known[:, None] - known
     lags = np.unique(apart[apart > 0])[:NEIGHBOURS]
-    typical = np.array([np.median(change[apart == lag]) for lag in lags])
+    typical = np.array([np.mean(change[apart == lag]) for lag in lags])
     weights = np.array([0, 1.0, 0, 0])
-    if len(lags) > 3 and typical.min() > 0:
+    if len(lags) > 2 and typical.min() > 0:
         weights = 1e-6 * weights + nnls(terms(lags) * (typical[0] / typical)[:, None], lags**0)[0]
     return lambda lag: terms(lag) @ weights

@@ -1,4 +1,4 @@
-"""The figures that every method reports of a solved tile."""
+"""Following an iteration tile by tile, and the figures that every method reports at its end."""
 
 from typing import Any
 
@@ -6,33 +6,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, flat, namespace, to_numpy
-from napari_mnn.solver.batch import Batch, Findings
+from napari_mnn.solver.batch import Batch, Findings, Solution
 
 
-def summarise(
-    batch: Batch,
-    estimate: Array,
-    residuals: list[list[float]],
-    converged: NDArray[np.bool_],
-    **figures: NDArray[Any],
-) -> list[Findings]:
-    """Add singular values and, unless it is given, the noise level to a method's own figures."""
-    xp = namespace(estimate)
-    planes = flat(estimate)
-    planes = planes - xp.mean(planes, axis=2, keepdims=True)
-    squares = to_numpy(xp.linalg.eigvalsh(xp.astype(planes @ planes.mT, xp.float64)))
-    singular = np.sqrt(squares[:, ::-1].clip(0)) * batch.spread[:, None]
-    if "noise_level" not in figures:
-        figures["noise_level"] = _noise_level(batch) * batch.spread
-    return [
-        Findings(
-            bool(converged[tile]),
-            residuals[tile],
-            singular[tile].tolist(),
-            {name: float(values[tile]) for name, values in figures.items()},
-        )
-        for tile in range(len(singular))
-    ]
+class Outcome:
+    """Keeps each tile's state from when it converged, so that its batch does not affect it."""
+
+    def __init__(self, batch: Batch, limit: int) -> None:
+        self._batch, self._left = batch, limit
+        self._running = np.ones(len(batch.spread), bool)
+        self._residuals: list[list[float]] = [[] for _ in batch.spread]
+        self.kept: list[Array] = []
+
+    def record(self, residuals: NDArray[Any], tol: float, *state: Array) -> bool:
+        """Note one iteration. Returns whether it was the last."""
+        self._left -= 1
+        for tile in np.flatnonzero(self._running):
+            self._residuals[tile].append(float(residuals[tile]))
+        converged = self._running & (residuals <= tol)
+        stopping = converged if self._left else self._running
+        if stopping.all():
+            self.kept = list(state)
+        elif stopping.any():
+            self.kept = self.kept or [array * 1 for array in state]
+            tiles = np.flatnonzero(stopping).tolist()
+            for kept, array in zip(self.kept, state, strict=True):
+                kept[tiles] = array[tiles]
+        self._running = self._running & ~converged
+        return not (self._left and self._running.any())
+
+    def solution(self, estimate: Array, outlier: Array, **figures: NDArray[Any]) -> Solution:
+        """Add singular values and, unless it is given, the noise level to a method's figures."""
+        xp, spread = namespace(estimate), self._batch.spread
+        planes = flat(estimate) - xp.mean(flat(estimate), axis=2, keepdims=True)
+        squares = to_numpy(xp.linalg.eigvalsh(xp.astype(planes @ planes.mT, xp.float64)))
+        singular = np.sqrt(squares[:, ::-1].clip(0)) * spread[:, None]
+        if "noise_level" not in figures:
+            figures["noise_level"] = _noise_level(self._batch) * spread
+        findings = [
+            Findings(
+                not self._running[tile],
+                self._residuals[tile],
+                singular[tile].tolist(),
+                {name: float(values[tile]) for name, values in figures.items()},
+            )
+            for tile in range(len(spread))
+        ]
+        return Solution(estimate, outlier, findings)
 
 
 def _noise_level(batch: Batch) -> NDArray[np.float64]:

@@ -1,0 +1,70 @@
+"""Linear filters on small tiles, as one matrix product per axis."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.solver.arrays import Array, flat
+
+Matrix = NDArray[np.float64]
+
+
+def across_space(matrices: Sequence[Array], array: Array) -> Array:
+    """Multiply each spatial axis of tiles × planes × space by its own matrix."""
+    *earlier, last = matrices
+    shape = [*array.shape[:-1], last.shape[0]]
+    array = array.reshape(array.shape[0], -1, last.shape[1]) @ last.mT
+    after = last.shape[0]
+    for axis, matrix in reversed(list(enumerate(earlier, 2))):
+        array = matrix @ array.reshape(-1, matrix.shape[1], after)
+        shape[axis] = matrix.shape[0]
+        after *= matrix.shape[0]
+    return array.reshape(shape)
+
+
+def across_planes(matrix: Array, array: Array) -> Array:
+    """Multiply the plane axis by a matrix, or by one for each tile."""
+    return (matrix @ flat(array)).reshape(array.shape[0], -1, *array.shape[2:])
+
+
+@lru_cache(64)
+def dct(length: int) -> Matrix:
+    """The orthonormal DCT-II, which diagonalises the Laplacian with mirrored borders."""
+    k = np.arange(length)
+    rows = np.cos(np.pi * k[:, None] * (k + 0.5) / length)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def laplacian(space: Sequence[int]) -> Matrix:
+    """The Laplacian's eigenvalues in the DCT basis; the constant gets half the smallest."""
+    axes = [2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in space]
+    values = np.asarray(sum(np.ix_(*axes)))
+    values.flat[0] = values[values > 0].min(initial=2) / 2
+    return values
+
+
+def distances(length: int) -> Matrix:
+    return np.abs(np.arange(length)[:, None] - np.arange(length, dtype=float))
+
+
+def plane_distances(planes: NDArray[np.intp]) -> Matrix:
+    """How far apart planes are along the stack; infinite between colour channels."""
+    apart = np.abs(planes[:, None] - planes)
+    return np.where(apart[..., 0] == 0, apart[..., 1], np.inf)
+
+
+def averaging(weights: NDArray[np.generic]) -> Matrix:
+    """Scale each row to add up to one, unless it is empty."""
+    rows = weights.astype(float)
+    return np.asarray(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-30))
+
+
+def coprime_stride(size: int, count: int) -> int:
+    """A stride that takes about `count` of `size` values and falls in step with no axis."""
+    stride = size // count + 1
+    while math.gcd(stride, size) > 1:
+        stride += 1
+    return stride

@@ -1,0 +1,100 @@
+"""The proximal step of ‖AX‖*, for a kernel A with periodic borders."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.solver.arrays import Array, fft, flat, like, namespace, per_tile, real, to_numpy
+from napari_mnn.solver.batch import Runtime
+from napari_mnn.solver.operators import power_spectrum
+
+PIECE = 2**17
+"""Values in a piece of work on the CPU. It stays in a core's cache, and threads share the pieces."""
+
+
+class NuclearNorm:
+    """Holds the spectrum of a batch: `write` planes into it, `shrink` it, and `read` them back."""
+
+    def __init__(self, kernel: NDArray[np.float64], start: Array, runtime: Runtime) -> None:
+        self._xp = xp = namespace(start)
+        tiles, planes, *self._space = start.shape
+        self._map, self._axes = runtime.map, tuple(range(2, start.ndim))
+        self._convolves = kernel.size > 1
+        power = counts = np.ones(math.prod(self._space))
+        if self._convolves:
+            power = power_spectrum(kernel, tuple(self._space))
+            column = np.arange(power.shape[-1])  # a real FFT's inner columns stand for two
+            counts = np.broadcast_to(1 + (2 * column % self._space[-1] > 0), power.shape)
+            power, counts = np.repeat(power, 2), np.repeat(counts, 2)  # real, imaginary
+        self._power, self._root = like(power, start), like(np.sqrt(power * counts), start)
+        piece = PIECE if xp is np else 2**40
+        self.by_plane = _pieces(planes, piece // (tiles * len(power)))
+        self._by_frequency = _pieces(len(power), max(1024, piece // (tiles * planes)))
+        shape = (tiles, planes, len(power))
+        self._spectrum = xp.empty(shape, dtype=xp.float32, device=start.device)
+        list(self._map(lambda part: self.write(part, start[:, part]), self.by_plane))
+        self._fit_to_spectrum()
+
+    def write(self, part: slice, planes: Array) -> None:
+        if self._convolves:
+            planes = fft(planes).rfftn(planes, axes=self._axes, norm="ortho")
+            planes = planes.view(self._xp.float32)
+        self._spectrum[:, part] = flat(planes)
+
+    def read(self, part: slice) -> Array:
+        planes = self._spectrum[:, part]
+        shape = (*planes.shape[:2], *self._space[:-1], -1)
+        if not self._convolves:
+            return planes.reshape(shape)
+        planes = planes.view(self._xp.complex64).reshape(shape)
+        return fft(planes).irfftn(planes, s=self._space, axes=self._axes, norm="ortho")
+
+    def shrink(self, tau: NDArray[Any], floor: float) -> NDArray[Any]:
+        """Take the step of τ‖A·‖* for the current W, refit W, and return its relative change.
+
+        An eigenvalue of W at zero would stay there, so each is at least `floor`·τ.
+        """
+        xp, before = self._xp, self._w
+        step = per_tile(tau, before)
+        if self._convolves:
+            w = xp.clip(before / step, floor, None)[..., None]
+        else:  # the best W is known beforehand: this is singular value thresholding
+            self._fit_to_spectrum()
+            self._w = xp.clip(self._w - step, 0, None)
+            w = (self._w / step)[..., None]
+        basis = real(self._basis)
+        back = basis * w.mT
+
+        def work(part: slice) -> Array:
+            components = basis.mT @ self._spectrum[..., part]
+            components /= w + self._power[part]
+            self._spectrum[..., part] = back @ components
+            return self._gram(components, part) if self._convolves else 0
+
+        gram = sum(self._map(work, self._by_frequency))
+        if self._convolves:
+            self._refit(w * gram * w.mT)
+        change = xp.sum(xp.abs(self._w - before), axis=1) / (xp.sum(self._w, axis=1) + step[:, 0])
+        return to_numpy(change)
+
+    def _fit_to_spectrum(self) -> None:
+        xp, spectrum = self._xp, self._spectrum
+        self._basis = xp.eye(spectrum.shape[1], dtype=xp.float64, device=spectrum.device)
+        self._refit(sum(self._map(lambda k: self._gram(spectrum[..., k], k), self._by_frequency)))
+
+    def _gram(self, components: Array, part: slice) -> Array:
+        components = components * self._root[part]
+        return components @ components.mT
+
+    def _refit(self, gram: Array) -> None:
+        """W = (XᵀAᵀAX)^½, from that product in the current basis."""
+        xp = self._xp
+        squares, turn = xp.linalg.eigh(xp.astype(gram, xp.float64))
+        self._basis, self._w = self._basis @ turn, real(xp.sqrt(xp.clip(squares, 0, None)))
+
+
+def _pieces(length: int, most: int) -> list[slice]:
+    size = math.ceil(length / math.ceil(length / max(1, most)))
+    return [slice(start, start + size) for start in range(0, length, size)]
