@@ -94,7 +94,7 @@ def cube(viewer: napari.Viewer) -> None:
     restore = dock(viewer, "Restore")
     viewer.reset_view()
     restore.preview.mode.value = "rectangle"
-    restore.preview.rectangle.add_rectangles([[(20, 30), (70, 80)]], edge_width=0.2)
+    restore.preview.rectangle.add_rectangles([[(20, 30), (70, 80)]])
     wait(lambda: restore.preview.layers)
     save(window(viewer), "cube-preview")
     press(restore)

@@ -87,6 +87,22 @@ def test_a_bad_setting_takes_the_preview_down_until_it_is_mended(
     assert len(viewer.layers) == 1
 
 
+def test_channels_get_a_preview_each_and_the_canvas_draws_on(viewer, dock, updated, qtbot, spiky):
+    first, _ = viewer.add_image(np.stack([spiky, spiky // 2]), channel_axis=0)
+    viewer.show()
+    widget = dock()
+    widget.form.channels.value = [first]
+    for _ in range(2):
+        widget.preview.mode.value = "visible"
+        updated(widget)
+        assert [layer.blending == "additive" for layer in widget.preview.layers] == [False, True]
+        previewed = viewer.screenshot(flash=False)
+        widget.preview.mode.value = None
+        qtbot.wait(20)
+        assert viewer.screenshot(flash=False).shape == previewed.shape
+        assert len(viewer.layers) == 2
+
+
 @pytest.mark.parametrize("task", ["restore", "rpca"])
 def test_a_preview_is_within_a_decibel_of_the_full_run(task):
     sample = samples.indian_pines()

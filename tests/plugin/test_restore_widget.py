@@ -195,7 +195,10 @@ def test_settings_save_and_load(viewer, dock, spiky, choose_file, tmp_path):
     assert "tol" not in settings.options()
     widget.load_button.click()
     assert settings.options() == options | {"device": "cpu"}
-    for change, words in [({"version": 99}, "Update napari-mnn"), ({"options": {"axis": 5}}, "3 axes")]:
+    for change, words in [
+        ({"version": 99}, "Update napari-mnn"),
+        ({"options": {"axis": 5}}, "3 axes"),
+    ]:
         document = path.read_text()
         path.write_text(json.dumps(json.loads(document) | change))
         widget.load_button.click()

@@ -125,11 +125,12 @@ def _layer(run: Run, kind: str, channel: int) -> Layer:
         return mask_layer(data.any(axis=-1) if source.rgb else data, name, "magenta", **keywords)
     keywords |= {"name": name, "rgb": source.rgb, "multiscale": False}
     limits = run.limits[kind][channel]
+    blending = {"blending": "additive" if channel else source.look["blending"]}
     if kind == "restored":
-        return Image(data, **source.look | {"contrast_limits": limits}, **keywords)
+        return Image(data, **source.look | blending | {"contrast_limits": limits}, **keywords)
     if source.rgb:
         return Image(data[..., :3], contrast_limits=limits, visible=False, **keywords)
-    look = {"colormap": DIVERGING, "blending": source.look["blending"]}
+    look = {"colormap": DIVERGING} | blending
     return Image(data, contrast_limits=limits, visible=False, **look, **keywords)
 
 

@@ -193,7 +193,7 @@ def form(*fields: Widget) -> Any:
     container.margins = (0, 0, 0, 0)
     container.native.layout().setSpacing(3)
     labels = container.native.findChildren(QLabel)
-    width = max([_LABEL_WIDTH, *(label.sizeHint().width() + 10 for label in labels)])
+    width = max([_LABEL_WIDTH, *(label.sizeHint().width() + 18 for label in labels)])
     for label in labels:
         label.setMinimumWidth(width)
     return container

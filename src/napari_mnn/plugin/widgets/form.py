@@ -43,13 +43,8 @@ class RestoreForm(QWidget):
         self.image.changed.connect(self._image_changed)
         self.channels.changed.connect(self._offer_store)
         self.to_disk.changed.connect(self._show_store)
-        self.settings.changed.connect(self._changed)
-        for field in (
-            self.image,
-            self.reference,
-            self.channels,
-            *self.masks.values(),
-        ):
+        fields: list[Any] = [self.settings, self.image, self.reference, self.channels]
+        for field in (*fields, *self.masks.values()):
             field.changed.connect(self._changed)
         self.refresh()
         self.image.take_active(layers)

@@ -60,11 +60,13 @@ class Plot(QWidget):
         self._legend.setText(" &nbsp; ".join(keys) if len(curves) > 1 else "")
         self._item.setLabels(bottom=html.escape(x_label), left=html.escape(y_label))
         self._item.enableAutoRange()
+        self._item.show()
 
     def clear(self) -> None:
-        """Remove the curves."""
+        """Remove the curves and their axes."""
         self._item.clear()
         self._legend.clear()
+        self._item.hide()
 
     def curves(self) -> dict[str, tuple[Any, Any]]:
         """Return the x and y values that are drawn, by name."""

@@ -24,6 +24,7 @@ from napari_mnn.plugin.widgets.panel import add_layer, message
 from napari_mnn.plugin.widgets.runner import Runner
 
 _DELAY_MS = 200  # long enough to let typing, painting and zooming finish
+_EDGE_PIXELS = 2
 
 
 class Preview(QWidget):
@@ -75,8 +76,8 @@ class Preview(QWidget):
         )
         if layers.extent.units is not None:
             shapes.units = layers.extent.units[-2:]
-        shapes.current_edge_width = 0.2
         shapes.scale = layers.extent.step[-2:]
+        shapes.current_edge_width = _EDGE_PIXELS / self._viewer.scene.camera.zoom / shapes.scale[-1]
         shapes.events.data.connect(self._schedule)
         add_layer(self._viewer, shapes)
         shapes.mode = "add_rectangle"
@@ -132,14 +133,16 @@ class Preview(QWidget):
         self.status.say(f"In these {size} pixels: {summary(run.result.report)}")
 
     def _replace(self, fresh: list[Image]) -> None:
-        """Swap the layers, below any masks and shapes, and leave the user's tool in hand."""
+        """Swap the layers, below any masks and shapes, and leave the user's tool in hand.
+
+        They get no bounding box: napari 0.10 can crash on removing a layer that shows one.
+        """
         layers = self._viewer.layers
         self._remove(self.layers)
         self.layers, selected = fresh, layers.selection.active
         for layer in fresh:
             images = [at for at, other in enumerate(layers) if isinstance(other, Image)]
             add_layer(self._viewer, layer, at=max(images, default=-1) + 1)
-            layer.bounding_box.update({"visible": True, "points": False, "line_color": "yellow"})
         layers.selection.active = selected
 
     def _fail(self, error: Exception) -> None:
