@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from napari_mnn.blocks.progress import Progress
 from napari_mnn.blocks.source import Block
@@ -28,11 +28,13 @@ def _serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread. The limit is process-wide, so the last run to end lifts it."""
     with _lock:
         _limits.append(_controller().limit(limits=1, user_api="blas"))
+        OpenBLASController.clear_controlling_thread()  # or other threads' limits are ignored
     try:
         yield
     finally:
         with _lock:
             _limits.pop().restore_original_limits()
+            OpenBLASController.clear_controlling_thread()
 
 
 def _solve_remotely(task: Task, tiles: Sequence[Block]) -> list[Solved]:
