@@ -234,7 +234,14 @@ TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
 
 _Model = NamedTuple(
     "_Model",
-    [("robust", bool), ("operator", Any), ("weight", Any), ("sigma", Any), ("tol", Any), ("most", Any)],
+    [
+        ("robust", bool),
+        ("operator", Any),
+        ("weight", Any),
+        ("sigma", Any),
+        ("tol", Any),
+        ("most", Any),
+    ],
 )
 
 
@@ -251,7 +258,9 @@ def _run_convex(
     method = Convex(
         kernel,
         robust=model.robust,
-        weight=None if model.weight is None else number("weight", model.weight, 0, not model.robust),
+        weight=None
+        if model.weight is None
+        else number("weight", model.weight, 0, not model.robust),
         sigma=None if model.sigma is None else number("sigma", model.sigma, inclusive=True),
         tol=number("tol", model.tol, inclusive=True),
         max_num_iter=int(number("max_num_iter", model.most, 1, inclusive=True)),

@@ -97,8 +97,8 @@ from napari_mnn.cli import job, main
 job.IN_MEMORY_VALUES = 0
 record = StoreSink.record
 
-def record_and_die(sink, entries, keep=True):
-    record(sink, entries, keep)
+def record_and_die(sink, entry):
+    record(sink, entry)
     if len(sink.journal()) >= 2:
         os._exit(9)
 

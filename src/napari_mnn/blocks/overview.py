@@ -53,13 +53,8 @@ class Overview:
         """The tile, with coarse estimates standing in as observed values deep inside any hole."""
         if not tile.missing.any():
             return tile
-        deep = ~tile.observed.any(axis=(0, 1))
-        if deep.sum() <= REACH ** deep.ndim and not deep.all():
-            return tile
-        from scipy import ndimage
-
-        deep = ndimage.minimum_filter(deep, 2 * max(REACH, self._cell // 2) + 1, mode="nearest")
-        if not (tile.missing & deep).any():
+        deep = self._deep(tile, region)
+        if not deep.any() or not (tile.missing & deep).any():
             return tile
         coarse = self._coarse[:, region[0]]
         for axis, part in enumerate(region[1:], 2):
@@ -70,6 +65,18 @@ class Overview:
         values = np.where(deep, coarse.astype(float_type(tile.values.dtype)), tile.values)
         keep = np.broadcast_to(deep, values.shape) | (False if tile.keep is None else tile.keep)
         return replace(tile, values=values, observed=tile.observed | deep, keep=keep)
+
+    def _deep(self, tile: Block, region: Region) -> NDArray[np.bool_]:
+        """Over stack × space: far from any observed pixel, or where a run of lost planes is cut."""
+        unseen = ~tile.observed.any(axis=0)
+        deep, pixels = np.zeros_like(unseen), unseen.all(axis=0)
+        if pixels.sum() > REACH**pixels.ndim or pixels.all():
+            from scipy.ndimage import minimum_filter
+
+            deep[:] = minimum_filter(pixels, 2 * max(REACH, self._cell // 2) + 1, mode="nearest")
+        deep[0] |= region[0].start > 0 and unseen[: REACH // 2].all()
+        deep[-1] |= region[0].stop < self._length and unseen[-REACH // 2 :].all()
+        return deep
 
     def _slabs(self, most: int, steps: list[int]) -> Iterator[NDArray[Any]]:
         """Whole planes, a few at a time, as floats with NaN wherever nothing is observed."""

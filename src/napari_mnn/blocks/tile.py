@@ -67,7 +67,9 @@ def _scale(tile: Block, centred: bool) -> Batch:
     return Batch(
         values=values.clip(-FARTHEST, FARTHEST, out=values).astype(np.float32, copy=False)[None],
         observed=observed[None],
-        keep=(np.zeros_like(observed) if tile.keep is None else tile.keep[present] & observed)[None],
+        keep=(np.zeros_like(observed) if tile.keep is None else tile.keep[present] & observed)[
+            None
+        ],
         low_pile=low,
         high_pile=high,
         lowest=np.where(low == least, low, np.float32(-np.inf)),

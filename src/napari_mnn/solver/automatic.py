@@ -13,13 +13,15 @@ from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, rea
 from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.filters import across_planes, across_space, distances, plane_distances
 from napari_mnn.solver.local import remove_noise, sharpen
+from napari_mnn.solver.neighbours import median_prediction
 from napari_mnn.solver.noise import noise_variance
 from napari_mnn.solver.outliers import Outliers
 from napari_mnn.solver.prior import Prior
+from napari_mnn.solver.review import review
 from napari_mnn.solver.summary import Outcome
 
-MAX_ROUNDS = 30
-TOLERANCE = 0.02
+MAX_ROUNDS = 40
+TOLERANCE = 0.03
 """Stop when a round moves the estimate by this share of the error of a prediction."""
 
 RELAXATION = 1.7
@@ -39,13 +41,16 @@ class Automatic:
         xp, outcome = namespace(batch.values), Outcome(batch, MAX_ROUNDS)
         judge = Outliers(batch, self.sensitivity) if self.outliers else None
         _iterate(batch, judge, outcome, runtime)
-        estimate, weight, step, smoothness = outcome.kept
+        predicted, weight, step, smoothness, closeness = outcome.kept
+        if judge is not None:
+            weight = review(batch, predicted, weight, closeness, judge.plain)
+        estimate = predicted + weight * (batch.values - predicted)
         held = weight >= 0.5
         figures = {"smoothness": to_numpy(smoothness)}
         if self.denoise:
             variance, gain = noise_variance(batch, estimate, weight, self.gain, self.offset)
             runtime.tick(0.7)
-            estimate = remove_noise(estimate, variance, batch.planes)
+            estimate = remove_noise(batch, estimate, variance)
             mean = to_numpy(xp.mean(flat(variance), axis=(1, 2)))
             figures["noise_level"] = np.sqrt(mean) * batch.spread
             figures["gain"] = to_numpy(gain).ravel() * batch.spread
@@ -54,12 +59,16 @@ class Automatic:
             known = xp.mean(weight, axis=tuple(range(1, weight.ndim)), keepdims=True)
             share = xp.clip(3.5 * known, None, 0.8) * (known < 0.97)
             if bool(xp.any(share > 0)):
-                estimate = estimate + share * (sharpen(estimate, held, step, batch.planes) - estimate)
+                estimate = estimate + share * (
+                    sharpen(estimate, held, step, batch.planes) - estimate
+                )
             estimate = xp.minimum(xp.maximum(estimate, batch.lowest), batch.highest)
-        return outcome.solution(estimate, batch.observed & ~held, **figures)
+        return outcome.solution(estimate, batch.observed & ~held, held, **figures)
 
 
-def default_tiles(extent: tuple[int, ...], channels: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def default_tiles(
+    extent: tuple[int, ...], channels: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The size and the overlap of tiles: small, as rank is lower locally, but mostly pixels."""
     length, *space = extent
     planes = min(64, length * channels)
@@ -92,9 +101,17 @@ def _iterate(batch: Batch, judge: Outliers | None, outcome: Outcome, runtime: Ru
             weight = judge.weigh(predicted)
         previous, estimate = estimate, predicted + weight * (values - predicted)
         moved, variance = flat(estimate - previous), step * prior.units**2
-        squares = xp.vecdot(moved, moved)[..., None] * known / (prior.leverage * variance)
-        residual = np.sqrt(to_numpy(xp.mean(squares, axis=(1, 2))) / moved.shape[2])
-        state = estimate, weight, by_plane(variance, v), prior.smoothness
+        moved *= moved
+        moved *= known / (prior.leverage * variance)
+        # Capped, so that a few values which cannot make up their minds do not hold up the tile.
+        residual = np.sqrt(to_numpy(xp.mean(xp.minimum(moved, like(1, v)), axis=(1, 2))))
+        state = (
+            predicted,
+            weight,
+            by_plane(variance, v),
+            prior.smoothness,
+            judge.closeness if judge else weight,
+        )
         if outcome.record(residual, TOLERANCE, *state):
             break
         runtime.tick(0.7 * i / (i + 4))
@@ -121,9 +138,11 @@ def _start(batch: Batch, judge: Outliers | None) -> tuple[Array, Array]:
     if judge is None:
         weight = real(batch.observed)
         return weight, _rough_fill(batch, weight)
-    weight = judge.weigh(judge.guess(_rough_fill(batch, judge.inlier)), first=True)
+    apart = plane_distances(batch.planes)
+    weight = judge.start(median_prediction(batch.values, _rough_fill(batch, judge.inlier), apart))
     filled = _rough_fill(batch, weight)
-    return weight, filled + (judge.guess(filled) - filled) * (1 - weight) * judge.plain
+    sharper = median_prediction(batch.values, filled, apart) - filled
+    return weight, filled + sharper * (1 - weight) * judge.plain
 
 
 def _rough_fill(batch: Batch, weight: Array) -> Array:

@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, real
+from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, real, to_numpy
+from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import Matrix, across_planes, across_space, averaging, dct, distances
 from napari_mnn.solver.neighbours import shifted
 
@@ -91,18 +92,34 @@ def sharpen(estimate: Array, held: Array, step: Array, planes: NDArray[np.intp])
     return x * units
 
 
-def remove_noise(values: Array, variance: Array, planes: NDArray[np.intp]) -> Array:
+def remove_noise(batch: Batch, values: Array, variance: Array) -> Array:
     """Two Wiener passes: with weights from the noisy energy nearby, then from the first result."""
-    xp = namespace(values)
-    mean, level = (by_plane(xp.mean(flat(a), axis=2), values) for a in (values, variance))
+    xp, planes = namespace(values), batch.planes
+    mean, level = (xp.mean(flat(array), axis=2) for array in (values, variance))
+    mean = by_plane(mean - like(_noise_in_means(batch, mean, level), mean), values)
+    level, values = by_plane(level, values), values - mean
     units = xp.sqrt(level)
-    white, relative = (values - mean) / units, variance / level
+    white, relative = values / units, variance / level
     blur = [like((1 + distances(n) ** 2) ** -3, values) for n in values.shape[2:]]
     pilot, passed = _wiener(white, relative, across_space(blur, white), planes, first=True)
     # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
-    edges = (_along_edges(values, pilot * units + mean, variance) - mean) / units
+    edges = _along_edges(values, pilot * units, variance) / units
     pilot += (edges - pilot) * (0.6 * passed / (passed + 0.004))
-    return _wiener(white, relative, pilot, planes, first=False)[0] * units + mean
+    result = _wiener(white, relative, pilot, planes, first=False)[0] * units
+    lost_light = by_plane(xp.mean(flat(values - result), axis=(1, 2)), values)
+    return result + (mean + lost_light)
+
+
+def _noise_in_means(batch: Batch, mean: Array, level: Array) -> NDArray[np.float64]:
+    """The part of the planes' means that is noise. Left in, it would show the tiles."""
+    centre = batch.centre.reshape(mean.shape)
+    series = to_numpy(mean) + (centre - centre[:, :1]) / batch.spread[:, None]
+    basis = dct(mean.shape[1])
+    coefficients = series.astype(np.float64) @ basis.T
+    noise = 2 * to_numpy(level) @ basis.T**2 / flat(batch.values).shape[2]
+    energy = coefficients**2 @ averaging(distances(len(basis)) <= 4).T
+    coefficients[:, 0] = 0
+    return np.asarray(coefficients * noise / np.maximum(energy, noise) @ basis)
 
 
 def _wiener(

@@ -50,7 +50,9 @@ def _fit_line(square: Array, light: Array, level: Array, least: Array) -> tuple[
         centre = xp.vecdot(trust, light)[..., None] / total
         lever = trust * (light - centre)
         rise, run = (xp.sum(xp.vecdot(lever, a), axis=1)[:, None, None] for a in (capped, light))
-        slope = xp.clip(rise / (xp.abs(run) + 1e-6 * xp.sum(total * least, axis=1)[:, None]), 0, None)
+        slope = xp.clip(
+            rise / (xp.abs(run) + 1e-6 * xp.sum(total * least, axis=1)[:, None]), 0, None
+        )
         level = xp.vecdot(trust, capped)[..., None] / total - slope * centre
         variance = xp.maximum(level + slope * light, least)
     return level, slope

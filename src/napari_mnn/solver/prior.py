@@ -113,7 +113,9 @@ class Prior:
     def shrink(self, planes: Array, longer: float = 1) -> Array:
         """The penalty's proximal step."""
         components = self._components(planes)
-        components *= self._gain if longer == 1 else self._variance / (self._variance + self.step * longer)
+        components *= (
+            self._gain if longer == 1 else self._variance / (self._variance + self.step * longer)
+        )
         mixed = (self.basis * self.units) @ components
         return across_space(self._backward, mixed.reshape(planes.shape))
 

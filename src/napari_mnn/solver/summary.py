@@ -35,14 +35,16 @@ class Outcome:
         self._running = self._running & ~converged
         return not (self._left and self._running.any())
 
-    def solution(self, estimate: Array, outlier: Array, **figures: NDArray[Any]) -> Solution:
+    def solution(
+        self, estimate: Array, outlier: Array, trusted: Array, **figures: NDArray[Any]
+    ) -> Solution:
         """Add singular values and, unless it is given, the noise level to a method's figures."""
         xp, spread = namespace(estimate), self._batch.spread
         planes = flat(estimate) - xp.mean(flat(estimate), axis=2, keepdims=True)
         squares = to_numpy(xp.linalg.eigvalsh(xp.astype(planes @ planes.mT, xp.float64)))
         singular = np.sqrt(squares[:, ::-1].clip(0)) * spread[:, None]
         if "noise_level" not in figures:
-            figures["noise_level"] = _noise_level(self._batch) * spread
+            figures["noise_level"] = _noise_level(self._batch, trusted) * spread
         findings = [
             Findings(
                 not self._running[tile],
@@ -55,15 +57,17 @@ class Outcome:
         return Solution(estimate, outlier, findings)
 
 
-def _noise_level(batch: Batch) -> NDArray[np.float64]:
-    """From the median difference between neighbours, along the stack and along the last axis."""
+def _noise_level(batch: Batch, trusted: Array) -> NDArray[np.float64]:
+    """From differences between neighbours, along the stack and the last axis, in a few rows."""
+    rows = slice(None, None, trusted.shape[2] // 4 + 1 if trusted.ndim > 3 else 1)
     levels = []
-    for values, observed in zip(batch.values, batch.observed, strict=True):
-        rows = slice(None, None, values.shape[1] // 8 + 1) if values.ndim > 2 else slice(None)
-        change = np.where(to_numpy(observed[:, rows]), to_numpy(values[:, rows]), np.nan)
+    for change in np.where(
+        to_numpy(trusted[:, :, rows]), to_numpy(batch.values[:, :, rows]), np.nan
+    ):
         for axis in (0, -1):
-            if change.shape[axis] > 1:
-                change = np.diff(change, axis=axis) / np.float32(2**0.5)
-        known = np.abs(change[np.isfinite(change)])
-        levels.append(1.4826 * np.median(known) if known.size else 0.0)
-    return np.array(levels)
+            finer = np.diff(change, axis=axis) / np.float32(2**0.5)
+            change = finer if np.count_nonzero(np.isfinite(finer)) >= 10 else change
+        sizes = np.sort(np.abs(change[np.isfinite(change)]))
+        # The smallest 90% of a Gaussian's sizes average 0.657 σ.
+        levels.append(sizes[: len(sizes) - len(sizes) // 10].mean() / 0.657 if sizes.size else 0)
+    return np.array(levels, float)

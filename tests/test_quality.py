@@ -1,0 +1,102 @@
+"""`restore` repairs each kind of damage, on simulated stacks."""
+
+import numpy as np
+import pytest
+
+from napari_mnn import restore, simulate
+
+SHAPE = (32, 56, 56)
+
+
+def rms(array):
+    return np.sqrt(np.mean(np.square(array, dtype=float)))
+
+
+@pytest.mark.parametrize(
+    ("damage", "error"),
+    [
+        ({"spikes": 0.002}, 0.001),
+        ({"salt_and_pepper": 0.1}, 0.002),
+        ({"salt_and_pepper": 0.7}, 0.005),
+        ({"impulses": 0.1}, 0.003),
+        ({"impulses": 0.7}, 0.015),
+        ({"gaps": 0.9}, 0.006),
+        ({"dead_lines": 0.1, "impulses": 0.05}, 0.003),
+    ],
+    ids=str,
+)
+def test_damage_is_repaired(scene, damage, error):
+    truth = scene(SHAPE, 0.003)
+    result = restore(*simulate.damage(truth, **damage))
+    assert rms(result.restored - truth) < error
+
+
+@pytest.mark.parametrize("height", [0.3, 1e4, 1e30])
+def test_one_spike_goes_and_nothing_else_changes(scene, height):
+    truth = scene(SHAPE, 0.01)
+    image = truth.copy()
+    image[9, 30, 31] += height
+    result = restore(image)
+    assert np.argwhere(result.replaced).tolist() == [[9, 30, 31]]
+    assert abs(result.restored - truth).max() < 0.05
+    assert not restore(image, outliers=False).replaced.any()
+
+
+def test_sensitivity_moves_the_threshold(scene):
+    image = scene(SHAPE, 0.01)
+    image.flat[np.random.default_rng(0).choice(image.size, 200)] += np.linspace(0.02, 0.2, 200)
+    low, usual, high = (restore(image, sensitivity=s).replaced.sum() for s in (0.5, 1, 1.5))
+    assert low < usual < high
+
+
+@pytest.mark.parametrize("planes", [[0], [11], [10, 11, 12], [31]])
+def test_lost_planes_are_filled(scene, planes):
+    truth = scene(SHAPE)
+    image = truth.copy()
+    image[planes] = np.nan
+    assert rms((restore(image).restored - truth)[planes]) < 0.01
+
+
+@pytest.mark.parametrize("hole", [np.s_[:, 20:110, 20:110], np.s_[3:30]], ids=["space", "stack"])
+def test_a_hole_wider_than_a_tile_is_filled_from_its_edges(hole):
+    planes, rows, columns = np.indices((34, 130, 130))
+    truth = (5 + rows / 130 - columns / 200 + planes / 50).astype(np.float32)
+    image = truth.copy()
+    image[hole] = np.nan
+    assert np.abs(restore(image, tile=(12, 32, 32)).restored - truth).max() < 0.06
+
+
+def test_noise_that_differs_by_plane_is_removed_and_returned(scene):
+    rng, truth = np.random.default_rng(0), scene(SHAPE)
+    sigma = rng.uniform(0.02, 0.1, (SHAPE[0], 1, 1))
+    image = (truth + sigma * rng.normal(size=SHAPE)).astype(np.float32)
+    result = restore(image, denoise=True)
+    assert rms(result.restored - truth) < 0.15 * rms(sigma)
+    assert result.report["noise_level"] == pytest.approx(rms(sigma), rel=0.1)
+    np.testing.assert_allclose(result.restored + result.sparse + result.noise, image, atol=1e-6)
+
+
+@pytest.mark.parametrize("camera", [{}, {"gain": 4, "offset": 100}])
+@pytest.mark.parametrize("photons", [0.5, 5, 200])
+def test_shot_noise_is_removed_without_bias(scene, photons, camera):
+    truth = photons * scene(SHAPE) ** 2
+    image = (100 + 4 * np.random.default_rng(0).poisson(truth)).astype(np.uint16)
+    result = restore(image, denoise=True, **camera)
+    estimate = (result.restored - 100) / 4
+    assert rms(estimate - truth) < 0.25 * rms(truth**0.5)
+    assert estimate.mean() == pytest.approx(truth.mean(), rel=0.015)
+    assert result.report["choices"]["gain"] == pytest.approx(4, rel=0.3)
+
+
+@pytest.mark.parametrize("denoise", [False, True])
+def test_no_seam_shows_between_tiles(scene, denoise):
+    rng, truth = np.random.default_rng(0), scene((130, 72, 72))
+    image = truth + 0.05 * rng.normal(size=truth.shape) if denoise else truth
+    error = (
+        restore(image, rng.random(truth.shape) < 0.8 * (not denoise), denoise=denoise).restored
+        - truth
+    )
+    for axis in range(3):
+        others = tuple({0, 1, 2} - {axis})
+        steps = np.abs(np.diff(error, axis=axis)).mean(axis=others)[6:-6]
+        assert (steps[1:-1] / (steps[:-2] + steps[2:])).max() < 0.8

@@ -1,0 +1,111 @@
+"""Real signal survives `restore` at its defaults, alone and among outliers."""
+
+import numpy as np
+import pytest
+
+from napari_mnn import restore, simulate
+
+ROWS, COLUMNS = np.mgrid[:48, :48]
+
+
+def spot(row, column, sigma):
+    return np.exp(-((ROWS - row) ** 2 + (COLUMNS - column) ** 2) / (2 * sigma**2))
+
+
+def particle(signal):
+    for plane in range(len(signal)):
+        signal[plane] += spot(4 + plane, 5 + 0.9 * plane, 1.0)
+
+
+def blinks(signal):
+    for plane, row, column in [
+        (0, 9, 9),
+        (7, 20.5, 30.5),
+        (19, 0, 24),
+        (20, 33, 12.3),
+        (39, 47, 47),
+    ]:
+        signal[plane] += spot(row, column, 1.0)
+
+
+def target(signal):
+    signal[:, 30, 11] = np.exp(-((np.arange(len(signal)) - 18) ** 2) / (2 * 5**2))
+
+
+def shared_line(signal):
+    signal[12, 20:22, 30:32] = 1
+    signal[25, 8, 10:13] = 1
+    signal[31:33, [40, 40, 41], [7, 8, 8]] = 1
+
+
+@pytest.mark.parametrize("spikes", [0, 0.001])
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("height", [0.15, 0.6, 40])
+@pytest.mark.parametrize("draw", [particle, blinks, target, shared_line])
+def test_small_signals_survive(scene, draw, height, noise, spikes):
+    rng = np.random.default_rng(0)
+    signal = np.zeros((40, 48, 48))
+    draw(signal)
+    image = scene((40, 48, 48), noise) + height * signal
+    hit = (rng.random(image.shape) < spikes) & (signal < 1e-3)
+    result = restore(image + 3 * hit)
+    lost = ((image - result.restored) * signal).sum() / (height * (signal**2).sum())
+    assert abs(lost) < 0.01
+    assert result.replaced[hit].sum() >= (0.97 if height < 1 else 0.8) * hit.sum()
+
+
+def test_saturated_regions_and_true_zeros_survive(scene):
+    image = np.clip(scene((30, 60, 60), 0.01) * 900 - 300, 0, 255).astype(np.uint8)
+    assert min((image == 0).mean(), (image == 255).mean()) > 0.05
+    assert restore(image).replaced.mean() < 1e-4
+
+
+def test_saturation_and_zeros_survive_among_salt_and_pepper(scene):
+    truth = np.clip(scene((30, 60, 60), 0.005) * 900 - 300, 0, 255).astype(np.uint8)
+    image = simulate.damage(truth, salt_and_pepper=0.3).image
+    error = np.abs(restore(image).restored.astype(int) - truth)
+    untouched = ((truth == 0) | (truth == 255)) & (image == truth)
+    assert (error[untouched] == 0).mean() > 0.85
+    assert error[untouched].mean() < 1
+    assert error.mean() < 1.5
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.float32(1), 3.7, np.uint16(40)])
+@pytest.mark.parametrize("rate", [0.003, 0.05, 0.3, 1])
+def test_sparse_photon_counts_survive(scene, rate, scale):
+    counts = np.random.default_rng(1).poisson(2 * rate * scene((40, 48, 48)).clip(0))
+    image = counts.astype(np.asarray(scale).dtype) * scale
+    assert np.array_equal(restore(image).restored, image)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pure_noise_is_left_alone(seed):
+    rng = np.random.default_rng(seed)
+    image = [rng.normal, rng.uniform, rng.laplace, rng.exponential][seed](size=(30, 40, 40))
+    assert restore(image).replaced.mean() < 0.002
+
+
+def test_calcium_transients_keep_their_height():
+    rng = np.random.default_rng(2)
+    cell, truth = spot(20, 25, 2.5) > 0.5, np.full((160, 48, 48), 50.0)
+    starts = [15, 53, 57 + 30, 130]
+    for start in starts:
+        truth[start:, cell] += 60 * np.exp(-np.arange(160 - start) / 6)[:, None]
+    counts = rng.poisson(truth).astype(np.uint16)
+
+    def height(movie):
+        return movie[starts][:, cell].mean() - 50
+
+    assert height(restore(counts).restored) >= 0.99 * height(counts)
+    assert height(restore(counts, denoise=True).restored) >= 0.9 * height(truth)
+
+
+@pytest.mark.parametrize("denoise", [False, True])
+def test_keep_protects_values(scene, denoise):
+    image = scene((20, 30, 30), 0.01)
+    image[5, 10, 10] = image[9, 20, 4] = 9
+    keep = np.zeros(image.shape, bool)
+    keep[5, 10, 10] = True
+    result = restore(image, keep=keep, denoise=denoise)
+    assert result.restored[5, 10, 10] == 9
+    assert np.argwhere(result.replaced).tolist() == [[9, 20, 4]]
