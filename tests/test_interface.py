@@ -184,6 +184,7 @@ def test_bad_input_names_its_cause(task, image, options, message):
         (rpca, {"weight": -1}, "weight=-1"),
         (complete, {"sigma": np.nan}, "sigma=nan"),
         (restore, {"sensitivity": 0}, "sensitivity=0"),
+        (restore, {"channel_axis": 0, "tile": (1, 2, 2)}, "at least 4"),
         (restore, {"offset": 100}, "gain"),
         (restore, {"stripes": "diagonal"}, "rows"),
         (restore, {"denoise": "no"}, "True or False"),
@@ -221,3 +222,8 @@ def test_pytorch_runs_the_same_solver(scene, task, options):
     image[:, 35:] = np.where(rng.random((16, 15, 50)) < 0.1, np.nan, image[:, 35:])
     ours, theirs = (task(image, tile=20, device=d, **options) for d in ("cpu", "torch:cpu"))
     assert np.mean(np.abs(ours.restored - theirs.restored) < 1e-3) > 0.999
+
+
+def test_a_tile_past_the_limit_is_refused():
+    with pytest.raises(ValueError, match="limit of 512"):
+        restore(np.ones((2, 600, 600)), tile=600)

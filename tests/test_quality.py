@@ -63,7 +63,7 @@ def test_a_hole_wider_than_a_tile_is_filled_from_its_edges(hole):
     truth = (5 + rows / 130 - columns / 200 + planes / 50).astype(np.float32)
     image = truth.copy()
     image[hole] = np.nan
-    assert np.abs(restore(image, tile=(12, 32, 32)).restored - truth).max() < 0.06
+    assert np.abs(restore(image, tile=(12, 32, 32)).restored - truth).max() < 0.04 * np.ptp(truth)
 
 
 def test_noise_that_differs_by_plane_is_removed_and_returned(scene):

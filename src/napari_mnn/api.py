@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,9 @@ from napari_mnn.solver.operators import resolve_kernel
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 """`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
+
+LONGEST_SIDE = 512
+"""Of a tile of `restore`, whose cost per value grows with its sides."""
 
 OPERATOR, TOL, MAX_NUM_ITER = "sobel", 1e-3, 500
 
@@ -84,7 +87,8 @@ def restore(
     stripes : {"rows", "columns"}, optional
         Also remove additive stripes that run along rows or down columns.
     tile : int or sequence of int, optional
-        The approximate side of a tile in pixels, or planes followed by the side on each axis.
+        The approximate side of a tile in pixels, or planes followed by the side on each axis;
+        at most 512.
     device : str
         "cpu", or "cuda" or "cuda:<number>" for a GPU through PyTorch.
     store : path, optional
@@ -115,9 +119,16 @@ def restore(
         offset=None if offset is None else number("offset", offset, -math.inf),
     )
     size, overlap = default_tiles(axes.extent, axes.channels)
+    size = tile_size(tile, size, axes)
+    planes, *sides = map(min, size, axes.extent)
+    if max(planes * axes.channels, *sides) > LONGEST_SIDE:
+        raise ValueError(
+            f"A tile of {planes * axes.channels} planes and {sides} pixels is over the limit of "
+            f"{LONGEST_SIDE} a side. Use a smaller tile, and `axis` for bands, not `channel_axis`."
+        )
     task = Task(
         method,
-        tile_size(tile, size, axes),
+        size,
         overlap,
         device,
         rewrites=method.denoise,
@@ -159,7 +170,7 @@ def rpca(
     weight : float, optional
         λ, by default 1/√max(pixels, planes). Larger leaves more of the image as it is.
     tol : float
-        Stop when the root-mean-square residual is below this share of the data's spread.
+        Stop when the residuals, relative to the data's spread, are below this.
     max_num_iter : int
         Stop here in any case, with `report["converged"]` false.
     tile : int or sequence of int, optional
@@ -175,9 +186,14 @@ def rpca(
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
-    model = _Model(True, operator, weight, None, tol, max_num_iter)
-    delivery = Delivery(store, overwrite, client, progress)
-    return _run_convex("rpca", source, model, tile, device, delivery)
+    settings = _stopping(tol, max_num_iter)
+    settings["weight"] = None if weight is None else number("weight", weight)
+    method = Convex(
+        resolve_kernel(operator, len(axes.spatial)), robust=True, sigma=None, **settings
+    )
+    settings["operator"] = np.asarray(operator).tolist()
+    task = _convex_task(method, axes, tile, device)
+    return run("rpca", source, task, settings, Delivery(store, overwrite, client, progress))
 
 
 def complete(
@@ -223,72 +239,48 @@ def complete(
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
-    model = _Model(False, operator, weight, sigma, tol, max_num_iter)
-    delivery = Delivery(store, overwrite, client, progress)
-    return _run_convex("complete", source, model, tile, device, delivery)
+    settings = _stopping(tol, max_num_iter)
+    for name, value in (("sigma", sigma), ("weight", weight)):
+        settings[name] = None if value is None else number(name, value, inclusive=True)
+    method = Convex(resolve_kernel(operator, len(axes.spatial)), robust=False, **settings)
+    settings["operator"] = np.asarray(operator).tolist()
+    task = _convex_task(method, axes, tile, device)
+    return run("complete", source, task, settings, Delivery(store, overwrite, client, progress))
 
 
 TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
     {"restore": restore, "rpca": rpca, "complete": complete}
 )
 
-_Model = NamedTuple(
-    "_Model",
-    [
-        ("robust", bool),
-        ("operator", Any),
-        ("weight", Any),
-        ("sigma", Any),
-        ("tol", Any),
-        ("most", Any),
-    ],
-)
 
-
-def _run_convex(
-    name: str,
-    source: Source,
-    model: _Model,
-    tile: int | Sequence[int] | None,
-    device: str,
-    delivery: Delivery,
-) -> Result:
-    axes = source.axes
-    kernel = resolve_kernel(model.operator, len(axes.spatial))
-    method = Convex(
-        kernel,
-        robust=model.robust,
-        weight=None
-        if model.weight is None
-        else number("weight", model.weight, 0, not model.robust),
-        sigma=None if model.sigma is None else number("sigma", model.sigma, inclusive=True),
-        tol=number("tol", model.tol, inclusive=True),
-        max_num_iter=int(number("max_num_iter", model.most, 1, inclusive=True)),
-    )
+def convex_tile(axes: Axes) -> tuple[int, ...]:
+    """The default tile of `rpca` and `complete`: planes, then pixels along each spatial axis."""
     length, *space = axes.extent
     depth = length if length * axes.channels <= WHOLE_PLANES else max(1, 256 // axes.channels)
     if axes.channels * depth * math.prod(space) > WHOLE_VALUES:
         space = [round(4096 ** (1 / len(space)))] * len(space)
-    size = tile_size(tile, (depth, *space), axes)
-    task = Task(
+    return (depth, *space)
+
+
+def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, device: str) -> Task:
+    size = tile_size(tile, convex_tile(axes), axes)
+    return Task(
         method,
         size,
-        tuple(min(16, n // 4) for n in size),
-        device,
-        centred=abs(kernel.sum()) < 1e-6,
+        overlap=tuple(min(16, n // 4) for n in size),
+        device=device,
+        centred=method.centred,
         rewrites=method.robust or method.noisy,
         noise=method.noisy,
         quorum=0.0,
     )
-    operator = model.operator
-    settings = {
-        "operator": operator if isinstance(operator, str) else np.asarray(operator).tolist(),
-        "weight": method.weight,
-        **({} if method.robust else {"sigma": method.sigma}),
-        "tol": method.tol,
-        "max_num_iter": method.max_num_iter,
+
+
+def _stopping(tol: float, max_num_iter: int) -> dict[str, Any]:
+    return {
+        "tol": number("tol", tol, inclusive=True),
+        "max_num_iter": int(number("max_num_iter", max_num_iter, 1, inclusive=True)),
     }
-    return run(name, source, task, settings, delivery)
 
 
 def _flag(name: str, value: object) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import resolve_axes
-from napari_mnn.blocks.planes import Callback
+from napari_mnn.blocks.passes import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.job import number
 from napari_mnn.solver.sensor import WINDOW, line_scores, pixel_evidence

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import resolve_axes
-from napari_mnn.blocks.planes import SECOND_PASS, Callback, plane_groups, value_range
+from napari_mnn.blocks.passes import SECOND_PASS, Callback, plane_groups, value_range
 from napari_mnn.blocks.source import Block, Source, as_array
 from napari_mnn.held_out import held_out_error
 

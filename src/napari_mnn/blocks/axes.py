@@ -48,7 +48,7 @@ class Axes:
         stack = -1 if self.axis is None else self.axis
         kept = (channel, stack, *self.spatial)
         piece = np.moveaxis(piece, kept, range(len(kept)))
-        return piece[(..., *[0] * (piece.ndim - len(kept)))]
+        return piece.squeeze(tuple(range(len(kept), piece.ndim)))
 
 
 def resolve_axes(

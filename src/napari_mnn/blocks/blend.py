@@ -60,7 +60,7 @@ def write_outputs(
             np.subtract(restored, block.stripes, out=restored, where=block.observed)
         np.divide(estimate, votes, out=estimate, where=outlier)  # only the tiles that voted count
         restored[out["replaced"]] = cast(estimate[out["replaced"]], restored.dtype)
-    difference = {"dtype": out["sparse"].dtype, "casting": "unsafe"}
+    difference: Any = {"dtype": out["sparse"].dtype, "casting": "unsafe"}
     with np.errstate(over="ignore"):
         np.subtract(block.values, restored, out=out["sparse"], where=outlier, **difference)
         if "noise" in out:

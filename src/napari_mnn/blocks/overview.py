@@ -14,6 +14,7 @@ from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.task import float_type
 from napari_mnn.blocks.tiling import BLOCK_VALUES
 from napari_mnn.solver.planes import fill_lost_planes
+from napari_mnn.solver.robust import nan_median
 
 REACH = 8
 """Pixels. A tile fills a hole up to this far from its edge; the overview supplies the rest."""
@@ -68,7 +69,7 @@ class Overview:
 
     def _deep(self, tile: Block, region: Region) -> NDArray[np.bool_]:
         """Over stack × space: far from any observed pixel, or where a run of lost planes is cut."""
-        unseen = ~tile.observed.any(axis=0)
+        unseen = np.asarray(~tile.observed.any(axis=0))
         deep, pixels = np.zeros_like(unseen), unseen.all(axis=0)
         if pixels.sum() > REACH**pixels.ndim or pixels.all():
             from scipy.ndimage import minimum_filter
@@ -131,7 +132,4 @@ def _cell_medians(slab: NDArray[Any], cell: int) -> NDArray[Any]:
     padding = [(0, 0), (0, 0), *[(0, -n % cell) for n in slab.shape[2:]]]
     padded = np.pad(slab, padding, constant_values=np.nan)
     cells = view_as_blocks(padded, (1, 1, *[cell] * (slab.ndim - 2)))
-    ordered = np.sort(cells.reshape(*cells.shape[: slab.ndim], -1), axis=-1)  # NaN sorts last
-    count = np.isfinite(ordered).sum(axis=-1, keepdims=True)
-    middle = np.concatenate([(count - 1) // 2, count // 2], axis=-1)
-    return np.asarray(np.take_along_axis(ordered, middle, axis=-1).mean(axis=-1))
+    return nan_median(cells.reshape(*cells.shape[: slab.ndim], -1), -1)

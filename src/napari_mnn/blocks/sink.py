@@ -70,6 +70,7 @@ class StoreSink:
         self, path: Path, shape: tuple[int, ...], chunks: tuple[int, ...], types: Types, job: str
     ) -> None:
         import zarr
+        from zarr.codecs import BloscCodec
 
         self._path, self._types, self._job = path, types, job
         self.partial = path.with_name(f"{path.name}.partial")
@@ -97,7 +98,7 @@ class StoreSink:
                 shape=shape,
                 chunks=chunks,
                 dtype=dtype.newbyteorder("="),
-                compressors=zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle"),
+                compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
             )
             for name, dtype in types.items()
         }

@@ -28,9 +28,11 @@ def read(array: Any, index: Any) -> NDArray[Any]:
     if is_dask(piece):
         remote = sys.modules.get("distributed")
         if remote and (futures := remote.futures_of(piece)):  # persisted on a cluster
-            return np.asanyarray(futures[0].client.compute(piece).result())
-        piece = piece.compute(scheduler="threads", callbacks=())
-    return np.asanyarray(piece)
+            piece = futures[0].client.compute(piece).result()
+        else:
+            piece = piece.compute(scheduler="threads", callbacks=())
+    loaded: NDArray[Any] = np.asanyarray(piece)
+    return loaded
 
 
 def as_array(name: str, array: Any) -> Any:
@@ -58,8 +60,8 @@ class Broadcast:
     shape: tuple[int, ...]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.mask.dtype)
+    def dtype(self) -> Any:
+        return self.mask.dtype
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         index = np.index_exp[index]

@@ -14,6 +14,7 @@ from napari_mnn.blocks.task import Task, float_type
 from napari_mnn.solver.arrays import to_numpy
 from napari_mnn.solver.batch import Batch, Findings, Runtime
 from napari_mnn.solver.planes import fill_lost_planes
+from napari_mnn.solver.robust import nan_median
 
 FARTHEST = 1e6
 """Scaled values are clipped here, so that their squares stay well inside float32."""
@@ -61,7 +62,7 @@ def _scale(tile: Block, centred: bool) -> Batch:
             values = np.where(observed, values, 0)
         spread = _spread(values, observed)
         values /= spread
-        low, high, least, most = (np.float32((mark - centre) / spread)[None] for mark in marks)
+        low, high, least, most = (((m - centre) / spread).astype(np.float32)[None] for m in marks)
     tail = len(ordered) // 500
     span = (float(ordered[-1 - tail]) - float(ordered[tail])) / spread
     return Batch(
@@ -87,9 +88,7 @@ def _plane_medians(values: NDArray[Any], observed: Mask) -> NDArray[Any]:
     stride = flat.shape[1] // 256 | 1
     if seen[:, ::stride].sum(axis=1).min() >= 32:
         flat, seen = flat[:, ::stride], seen[:, ::stride]
-    ordered = np.sort(np.where(seen, flat, np.inf), axis=1)
-    middle = ordered[np.arange(len(flat)), seen.sum(axis=1) // 2]
-    return np.asarray(middle).reshape(-1, *[1] * (values.ndim - 1))
+    return nan_median(np.where(seen, flat, np.nan), 1).reshape(-1, *[1] * (values.ndim - 1))
 
 
 def _spread(values: NDArray[Any], observed: Mask) -> float:

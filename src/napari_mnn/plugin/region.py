@@ -10,7 +10,7 @@ from napari.layers import Image, Shapes
 from numpy.typing import NDArray
 
 from napari_mnn import Result
-from napari_mnn.api import WHOLE_PLANES, WHOLE_VALUES
+from napari_mnn.api import convex_tile
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.source import conform_mask, read
 from napari_mnn.plugin.job import MASKS, Job, Progress
@@ -21,7 +21,6 @@ Box = tuple[slice, ...]
 MOST_VALUES = 2**22
 MOST_PLANES = 256
 MARGIN = 16  # pixels of context, restored with the region and then cut off
-_PAPER_TILE_PIXELS = 64 * 64
 
 
 def visible_corners(viewer: ViewerModel) -> NDArray[Any]:
@@ -110,14 +109,13 @@ def _context(job: Job, box: Box) -> tuple[Box, dict[str, Any]]:
     axes, tiling = job.axes, {}
     reach = dict.fromkeys(axes.spatial, MARGIN)
     if job.task != "restore" and job.options.get("tile") is None:
-        length, *space = axes.extent
-        planes = length * axes.channels
-        if planes <= WHOLE_PLANES and axes.axis is not None:
-            reach[axes.axis] = length
-        if (planes if planes <= WHOLE_PLANES else MOST_PLANES) * math.prod(space) <= WHOLE_VALUES:
+        depth, *space = convex_tile(axes)
+        if depth == axes.extent[0] and axes.axis is not None:
+            reach[axes.axis] = depth
+        if tuple(space) == axes.extent[1:]:
             reach |= dict(zip(axes.spatial, space, strict=True))
         else:
-            tiling["tile"] = round(_PAPER_TILE_PIXELS ** (1 / len(space)))
+            tiling["tile"] = space[0]
     outer = tuple(
         slice(max(0, side.start - reach.get(axis, 0)), min(n, side.stop + reach.get(axis, 0)))
         for axis, (side, n) in enumerate(zip(box, axes.shape, strict=True))

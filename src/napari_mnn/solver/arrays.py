@@ -12,7 +12,7 @@ Array = Any
 
 def namespace(array: Array) -> Any:
     """The array API of `array`. NumPy's own is complete, and quicker than a wrapper."""
-    return np if is_numpy_array(array) else array_namespace(array)
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
 def check_device(device: str) -> None:

@@ -21,7 +21,7 @@ from napari_mnn.solver.review import review
 from napari_mnn.solver.summary import Outcome
 
 MAX_ROUNDS = 40
-TOLERANCE = 0.03
+TOLERANCE = 0.025
 """Stop when a round moves the estimate by this share of the error of a prediction."""
 
 RELAXATION = 1.7
@@ -72,7 +72,7 @@ def default_tiles(
     """The size and the overlap of tiles: small, as rank is lower locally, but mostly pixels."""
     length, *space = extent
     planes = min(64, length * channels)
-    side = {1: 256, 2: int(np.clip((60_000 / planes) ** 0.5, 40, 96)), 3: 20}[len(space)]
+    side = {1: 256, 2: min(96, int((170_000 / planes) ** 0.5)), 3: 20}[len(space)]
     pixels = math.prod(min(n, side) for n in space)
     depth = max(min(64, pixels // 6) // channels, min(16, 256 // channels), 1)
     return (depth, *[side] * len(space)), (8, *[8 if len(space) < 3 else 4] * len(space))
@@ -112,7 +112,9 @@ def _iterate(batch: Batch, judge: Outliers | None, outcome: Outcome, runtime: Ru
             prior.smoothness,
             judge.closeness if judge else weight,
         )
-        if outcome.record(residual, TOLERANCE, *state):
+        if outcome.record(
+            residual / (1 + to_numpy(xp.mean(known, axis=(1, 2)))), TOLERANCE, *state
+        ):
             break
         runtime.tick(0.7 * i / (i + 4))
 

@@ -21,6 +21,25 @@ RELAXATION = 1.7
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How a model is iterated, for data of unit range. None of it moves the optimum.
+
+    The step t starts at `first` and stays above `least`. The floor under W's eigenvalues shrinks
+    by `fade` per iteration. `dual` and `drift` weigh those two residuals in the stopping rule.
+    """
+
+    first: float
+    least: float
+    fade: float
+    dual: float
+    drift: float
+
+
+ROBUST = Pace(first=0.05, least=0.01, fade=0.6, dual=0.05, drift=0.1)
+COMPLETION = Pace(first=1.0, least=0.1, fade=0.7, dual=0.3, drift=0.3)
+
+
+@dataclass(frozen=True)
 class Convex:
     """Robust PCA if `robust`, else completion. `weight` is λ or μ, and overrides the paper's."""
 
@@ -32,6 +51,11 @@ class Convex:
     max_num_iter: int
 
     @property
+    def centred(self) -> bool:
+        """Whether the kernel is blind to a plane's offset."""
+        return bool(abs(self.kernel.sum()) < 1e-6)
+
+    @property
     def noisy(self) -> bool:
         return not self.robust and bool(self.sigma if self.weight is None else self.weight)
 
@@ -39,20 +63,20 @@ class Convex:
         lam, mu = self._weights(batch)
         state = _Splitting(batch, self.kernel, runtime, None if self.robust else lam * mu)
         outcome = Outcome(batch, self.max_num_iter)
-        first, balance, strictness = (0.1, 1.0, 0.1) if self.robust else (1.0, 1.5, 0.3)
-        t, change = np.full(len(mu), first), np.ones(len(mu))
+        pace = ROBUST if self.robust else COMPLETION
+        t, change = np.full(len(mu), pace.first), np.ones(len(mu))
         for i in range(self.max_num_iter):
-            drift = state.norm.shrink(t / lam, floor=max(0.7**i, 1e-3))
+            drift = state.norm.shrink(t / lam, floor=max(pace.fade**i, 1e-3))
             t = t * change
             primal, dual, size = state.advance(t, change)
             unit = np.clip(size / 0.1, 1e-4, 1)  # less than 1 where outliers dwarf the signal
-            residual = np.max([primal / unit, strictness * dual / t, 0.3 * drift], axis=0)
+            residual = np.max([primal / unit, pace.dual * dual / t, pace.drift * drift], axis=0)
             if outcome.record(residual, self.tol, state.z):
                 break
             # Balance the two residuals, within bounds and ever more gently, so that t settles.
-            change = np.sqrt((dual + 1e-12) / (balance * primal + 1e-12)).clip(0.75, 1.2)
+            change = np.sqrt((dual + 1e-12) / (1.4 * primal + 1e-12)).clip(0.75, 1.2)
             change **= min(1, (40 / (i + 1)) ** 2)
-            change = change.clip(np.minimum(unit * first / 10 / t, 1.2), 4 * first / t)
+            change = change.clip(np.minimum(unit * pace.least / t, 1.2), 8 * pace.first / t)
             runtime.tick(max(i / self.max_num_iter, i / (i + 12)))
         (estimate,) = outcome.kept
         outlier = (estimate != batch.values) & batch.observed & self.robust
@@ -123,4 +147,5 @@ class _Splitting:
 
         total, moved, size = to_numpy(sum(self._map(work, self.norm.by_plane))).astype(float)
         moved = np.minimum(moved / change**2, total)
-        return np.sqrt(np.stack([total - moved, moved, size]) / math.prod(self.z.shape[1:]))
+        squares = np.stack([total - moved, moved, size]) / math.prod(self.z.shape[1:])
+        return np.asarray(np.sqrt(squares))

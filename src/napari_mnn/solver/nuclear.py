@@ -11,7 +11,7 @@ from napari_mnn.solver.batch import Runtime
 from napari_mnn.solver.operators import power_spectrum
 
 PIECE = 2**17
-"""Values in a piece of work on the CPU. It stays in a core's cache, and threads share the pieces."""
+"""Values in a piece of work on the CPU: what stays in a core's cache. Threads share the pieces."""
 
 
 class NuclearNorm:
@@ -35,6 +35,7 @@ class NuclearNorm:
         shape = (tiles, planes, len(power))
         self._spectrum = xp.empty(shape, dtype=xp.float32, device=start.device)
         list(self._map(lambda part: self.write(part, start[:, part]), self.by_plane))
+        self._w: Array = None  # W's eigenvalues; `_basis` has its eigenvectors
         self._fit_to_spectrum()
 
     def write(self, part: slice, planes: Array) -> None:

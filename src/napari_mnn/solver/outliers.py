@@ -22,6 +22,7 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
+from napari_mnn.solver.company import SPARSE, in_company
 from napari_mnn.solver.filters import (
     across_planes,
     across_space,
@@ -29,7 +30,7 @@ from napari_mnn.solver.filters import (
     distances,
     plane_distances,
 )
-from napari_mnn.solver.neighbours import in_company, near_mode, shifted
+from napari_mnn.solver.neighbours import near_mode, shifted
 from napari_mnn.solver.scale import LocalScale
 
 RAREST = 1e-5
@@ -60,11 +61,11 @@ class Outliers:
         self._keep = real(batch.keep) if bool(xp.any(batch.keep)) else None
         self._narrowest = self._widening = per_tile(np.full(len(values), 3), values)
         self._span = per_tile(batch.span, values)
-        self._stride = coprime_stride(math.prod(values.shape[1:]), 6000)
+        self._stride = coprime_stride(math.prod(values.shape[1:]), 5000)
         piles = [(values == pile) & batch.observed for pile in (batch.low_pile, batch.high_pile)]
         self.plain = batch.observed & ~(piles[0] | piles[1])
         self._kinds = xp.stack([real(self._sample(kind)) for kind in (self.plain, *piles)], axis=1)
-        self._kinds /= xp.sum(self._kinds, axis=(1, 2), keepdims=True) + 1e-6
+        self._shares = self._kinds / (xp.sum(self._kinds, axis=(1, 2), keepdims=True) + 1e-6)
         self._rates = like(np.tile([[0.3], [0], [0]], (len(values), 1, 1)), values)
         self.inlier, self.closeness = self._observed * 1, self._observed
         self._piles = [real(pile) for pile in piles] if bool(xp.any(piles[0] | piles[1])) else []
@@ -88,7 +89,7 @@ class Outliers:
             hits, total = (
                 real(xp.count_nonzero(flat(a), axis=(1, 2))) for a in (amid & pile, amid)
             )
-            share = xp.sum(self._kinds[:, kind], axis=1)
+            share = xp.sum(self._shares[:, kind], axis=1)
             rate = (hits + share * (share < 0.5)) / (total + 1)
             self._rates[:, kind, 0], self._highest[:, kind, 0] = rate, 1.5 * rate
             rate = by_plane(rate, values)
@@ -122,7 +123,7 @@ class Outliers:
         tail = close * close
         tail *= close
         odds = self._odds_against_anywhere(square, width, tail)
-        self._fit_rates(xp.stack([self._sample(odds), *[self._sample(tail)] * 2], axis=1))
+        self._fit_rates(xp.where(self._sample(self.plain), self._sample(odds), self._sample(tail)))
         rates = (self._rates + RAREST) / self._inlier_share()
         against = by_plane(rates[:, 0] * (self._rates[:, 0] < HOPELESS) + 1e-30, odds)
         if self._piles:
@@ -141,7 +142,7 @@ class Outliers:
         spread, lasting = in_company(error, doubted, chance)
         if first:  # a model would soon absorb part of a cluster and then doubt the rest of it
             self._clusters = spread[
-                like(chance, error)[spread // math.prod(error.shape[1:])] < 0.003
+                like(chance, error)[spread // math.prod(error.shape[1:])] < SPARSE
             ]
         for positions in (spread, lasting, self._clusters):
             self.inlier.reshape(-1)[positions] = 1
@@ -166,11 +167,12 @@ class Outliers:
         return odds
 
     def _inlier_share(self) -> Array:
-        return self._xp.clip(1 - self._xp.sum(self._rates, axis=1, keepdims=True), 0.05, None)
+        return 1 - self._rates.sum(axis=1, keepdims=True).clip(0, 0.95)
 
     def _fit_rates(self, odds: Array) -> None:
-        """`odds` is tiles × kinds × samples. Piles get both tails, so that doubt spares them."""
-        xp, self._rates = self._xp, self._rates + 1e-3
-        for _ in range(6):
-            posterior = self._rates / (self._rates + self._inlier_share() * odds + 1e-30)
-            self._rates = xp.minimum(xp.vecdot(posterior, self._kinds)[..., None], self._highest)
+        """`odds` is tiles × samples. Piles get both tails there, so that doubt spares them."""
+        xp, rates = self._xp, self._rates + 1e-3
+        for _ in range(5):
+            prior = rates.mT @ self._kinds
+            posterior = prior / (prior + self._inlier_share() * odds[:, None] + 1e-30)
+            self._rates = rates = xp.minimum(self._shares @ posterior.mT, self._highest)

@@ -27,7 +27,7 @@ def fill_lost_planes(planes: NDArray[Any], present: NDArray[np.bool_]) -> NDArra
 def _krige(stack: NDArray[Any], seen: NDArray[np.bool_]) -> None:
     known = np.flatnonzero(seen)
     for lost in np.flatnonzero(~seen):
-        at = np.searchsorted(known, lost)
+        at = int(np.searchsorted(known, lost))
         near = known[max(0, at - NEIGHBOURS) : at + NEIGHBOURS]
         if at in (0, len(known)):  # nothing to interpolate between
             stack[lost] = stack[known[min(at, len(known) - 1)]]

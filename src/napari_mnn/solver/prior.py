@@ -12,7 +12,6 @@ import numpy as np
 from napari_mnn.solver.arrays import Array, flat, like, namespace, real, to_numpy
 from napari_mnn.solver.filters import (
     Matrix,
-    across_planes,
     across_space,
     averaging,
     coprime_stride,
@@ -50,9 +49,10 @@ class Prior:
         self._spread = [like(_hats(n).T.copy(), start) for n in self.space]
         self._laplacian = like(laplacian(self.space).ravel(), start)
         self._root = xp.sqrt(self._laplacian)
-        self._sample = slice(None, None, coprime_stride(math.prod(self.space), 100))
+        self._sample = slice(None, None, coprime_stride(math.prod(self.space), 64))
         self.basis = like(np.tile(np.eye(planes), (tiles, 1, 1)), start)
         self.units = like(np.ones((tiles, planes, 1)), start)
+        self._odds: Array = None  # by plane: the share that Wiener gains pass, over the rest
         self._doubt: Array = None  # the posterior variance of the components, at the knots
         at_knots = to_numpy(self._to_knots(self._laplacian[None, None])).ravel()
         self._middle = len(at_knots) // 2
@@ -96,11 +96,13 @@ class Prior:
         variance = flat(across_space(self._spread, knots))
         variance /= self._laplacian
         share = xp.mean(known, axis=1, keepdims=True)
-        sample = xp.asarray(variance[..., self._sample], copy=True)
+        sample = xp.asarray(variance[..., self._sample], copy=True).reshape(len(known), 1, -1)
         if self._doubt is None:
-            self.tau = self.step = xp.exp(xp.mean(xp.log(sample), axis=(1, 2), keepdims=True))
-        self.tau = _passing(sample, share, self.tau)
-        self.step = _passing(sample, xp.clip(1.6 * share, None, 0.3 + 0.2 * settled), self.step)
+            self._levels = xp.exp(xp.mean(xp.log(sample), axis=2, keepdims=True))
+        shares = xp.concat([share, xp.clip(1.6 * share, None, 0.3 + 0.2 * settled)], axis=1)
+        for _ in range(3 if self._doubt is None else 2):
+            self._levels = _towards_passing(sample, shares, self._levels)
+        self.tau, self.step = self._levels[:, :1], self._levels[:, 1:]
         gain = variance / (variance + self.tau)
         passed = xp.clip(self.basis**2 @ xp.mean(gain, axis=2, keepdims=True), 1e-4, 0.9999)
         self._odds = passed / (1 - passed)
@@ -127,12 +129,10 @@ def _hats(length: int) -> Matrix:
     return np.asarray(np.maximum(0, 1 - np.abs(at - np.arange(knots)[:, None])))
 
 
-def _passing(variance: Array, share: Array, noise: Array) -> Array:
-    """The noise variance at which Wiener gains average `share`: Newton steps on its logarithm."""
-    xp = namespace(variance)
-    for _ in range(3):
-        gain = variance / (variance + noise)
-        mean = xp.mean(gain, axis=(1, 2), keepdims=True)
-        slope = mean - xp.mean(gain * gain, axis=(1, 2), keepdims=True) + 1e-6
-        noise = noise * xp.exp(xp.clip((mean - share) / slope, -2, 2))
-    return noise
+def _towards_passing(variance: Array, share: Array, noise: Array) -> Array:
+    """A Newton step, on its logarithm, to the noise variance where Wiener gains average `share`."""
+    xp, count = namespace(variance), variance.shape[2]
+    gain = variance / (variance + noise)
+    total = xp.sum(gain, axis=2, keepdims=True)
+    slope = total - xp.vecdot(gain, gain)[..., None] + 1e-6 * count
+    return noise * xp.exp(((total - share * count) / slope).clip(-2, 2))
