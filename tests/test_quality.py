@@ -84,19 +84,18 @@ def test_shot_noise_is_removed_without_bias(scene, photons, camera):
     result = restore(image, denoise=True, **camera)
     estimate = (result.restored - 100) / 4
     assert rms(estimate - truth) < 0.25 * rms(truth**0.5)
-    assert estimate.mean() == pytest.approx(truth.mean(), rel=0.015)
+    assert estimate.mean() == pytest.approx((image.mean() - 100) / 4, rel=0.003)
     assert result.report["choices"]["gain"] == pytest.approx(4, rel=0.3)
 
 
 @pytest.mark.parametrize("denoise", [False, True])
 def test_no_seam_shows_between_tiles(scene, denoise):
-    rng, truth = np.random.default_rng(0), scene((130, 72, 72))
-    image = truth + 0.05 * rng.normal(size=truth.shape) if denoise else truth
-    error = (
-        restore(image, rng.random(truth.shape) < 0.8 * (not denoise), denoise=denoise).restored
-        - truth
-    )
+    rng, truth = np.random.default_rng(0), scene((130, 100, 100))
+    image = truth + 0.05 * denoise * rng.normal(size=truth.shape)
+    result = restore(image, rng.random(truth.shape) < 0.8 * (not denoise), denoise=denoise)
+    assert result.report["tiles"] == 8  # so each axis has one seam, in its middle
     for axis in range(3):
         others = tuple({0, 1, 2} - {axis})
-        steps = np.abs(np.diff(error, axis=axis)).mean(axis=others)[6:-6]
-        assert (steps[1:-1] / (steps[:-2] + steps[2:])).max() < 0.8
+        steps = np.abs(np.diff(result.restored - truth, axis=axis)).mean(axis=others)[8:-8]
+        seam = np.abs(np.arange(len(steps)) - len(steps) / 2) < 10
+        assert steps[seam].max() < 1.1 * steps[~seam].max()

@@ -118,7 +118,7 @@ def restore(
         gain=None if gain is None else number("gain", gain),
         offset=None if offset is None else number("offset", offset, -math.inf),
     )
-    size, overlap = default_tiles(axes.extent, axes.channels)
+    size, overlap = default_tiles(axes.extent, axes.channels, method.denoise)
     size = tile_size(tile, size, axes)
     planes, *sides = map(min, size, axes.extent)
     if max(planes * axes.channels, *sides) > LONGEST_SIDE:

@@ -50,7 +50,7 @@ class Automatic:
         if self.denoise:
             variance, gain = noise_variance(batch, estimate, weight, self.gain, self.offset)
             runtime.tick(0.7)
-            estimate = remove_noise(batch, estimate, variance)
+            estimate = remove_noise(batch, estimate, variance, weight)
             mean = to_numpy(xp.mean(flat(variance), axis=(1, 2)))
             figures["noise_level"] = np.sqrt(mean) * batch.spread
             figures["gain"] = to_numpy(gain).ravel() * batch.spread
@@ -67,7 +67,7 @@ class Automatic:
 
 
 def default_tiles(
-    extent: tuple[int, ...], channels: int
+    extent: tuple[int, ...], channels: int, denoise: bool
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The size and the overlap of tiles: small, as rank is lower locally, but mostly pixels."""
     length, *space = extent
@@ -75,7 +75,8 @@ def default_tiles(
     side = {1: 256, 2: min(96, int((170_000 / planes) ** 0.5)), 3: 20}[len(space)]
     pixels = math.prod(min(n, side) for n in space)
     depth = max(min(64, pixels // 6) // channels, min(16, 256 // channels), 1)
-    return (depth, *[side] * len(space)), (8, *[8 if len(space) < 3 else 4] * len(space))
+    along, across = (16, 12) if denoise else (8, 8)  # a seam would show in a denoised background
+    return (depth, *[side] * len(space)), (along, *[across if len(space) < 3 else 4] * len(space))
 
 
 def _iterate(batch: Batch, judge: Outliers | None, outcome: Outcome, runtime: Runtime) -> None:

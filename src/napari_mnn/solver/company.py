@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from napari_mnn.solver.arrays import Array, like, namespace, to_numpy
 from napari_mnn.solver.neighbours import BRIEF
 
-SPARSE = 0.003
+SPARSE = 0.005
 """Below this chance of a like neighbour, two of them are company enough."""
 
 SIDES, CORNERS = 0.5, 0.35
 """Errors within such a ratio are alike. A spot of σ = 1 has 0.61 at its sides, 0.37 at corners."""
 
-COINCIDENCE = 3e-7
+COINCIDENCE = 5e-6
 """The share of values that may be outliers and yet have enough company, by chance, to stay."""
 
 
@@ -82,7 +82,7 @@ def _needs(
     likely = np.where(chance > 0.2, 1, likely)
     return [
         [_enough(ring, 2, p, COINCIDENCE) for p in likely],
-        [_enough(2 * BRIEF, BRIEF, p**0.6, 10 * COINCIDENCE) for p in likely],  # outliers last too
+        [_enough(2 * BRIEF, BRIEF, p**0.6, 3e-6) for p in likely],  # outliers last too
     ]
 
 

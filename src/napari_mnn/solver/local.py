@@ -4,7 +4,7 @@ The transform is still principal components × DCT, but taken in small overlappi
 an edge or a brief event raises the weights only where it is.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,11 @@ class Frame:
     def energy_near(self, coefficients: Array) -> Array:
         """The mean square of each coefficient and its neighbours in place and frequency."""
         return across_space(self._blur, coefficients * coefficients)
+
+    def scatter(self) -> Array:
+        """How far `energy_near` strays on pure noise, up to a factor: more at the borders."""
+        spreads = [(blur * blur).sum(axis=1) ** 0.5 for blur in self._blur]
+        return reduce(lambda outer, inner: outer[..., None] * inner, spreads)
 
     def noise(self, variance: Array) -> Array:
         """The variance of each coefficient, from that of independent values."""
@@ -92,9 +97,12 @@ def sharpen(estimate: Array, held: Array, step: Array, planes: NDArray[np.intp])
     return x * units
 
 
-def remove_noise(batch: Batch, values: Array, variance: Array) -> Array:
-    """Two Wiener passes: with weights from the noisy energy nearby, then from the first result."""
-    xp, planes = namespace(values), batch.planes
+def remove_noise(batch: Batch, values: Array, variance: Array, weight: Array) -> Array:
+    """Two Wiener passes: with weights from the noisy energy nearby, then from the first result.
+
+    `weight` is how far each value is measured. Those that mostly are keep their total.
+    """
+    xp, planes, held = namespace(values), batch.planes, weight >= 0.5
     mean, level = (xp.mean(flat(array), axis=2) for array in (values, variance))
     mean = by_plane(mean - like(_noise_in_means(batch, mean, level), mean), values)
     level, values = by_plane(level, values), values - mean
@@ -104,10 +112,11 @@ def remove_noise(batch: Batch, values: Array, variance: Array) -> Array:
     pilot, passed = _wiener(white, relative, across_space(blur, white), planes, first=True)
     # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
     edges = _along_edges(values, pilot * units, variance) / units
-    pilot += (edges - pilot) * (0.6 * passed / (passed + 0.004))
-    result = _wiener(white, relative, pilot, planes, first=False)[0] * units
-    lost_light = by_plane(xp.mean(flat(values - result), axis=(1, 2)), values)
-    return result + (mean + lost_light)
+    pilot += (edges - pilot) * (0.7 * passed / (passed + 0.005))
+    white = pilot + weight * ((batch.values - mean) / units - pilot)
+    result = _wiener(white, relative, pilot, planes, first=False)[0] * units + mean
+    lost_light = xp.sum(flat((batch.values - result) * held), axis=(1, 2))
+    return result + by_plane(lost_light / (xp.sum(flat(real(held)), axis=(1, 2)) + 1e-6), values)
 
 
 def _noise_in_means(batch: Batch, mean: Array, level: Array) -> NDArray[np.float64]:
@@ -134,7 +143,7 @@ def _wiener(
         frame = Frame(guide, planes, run, 8 if first else 6)
         coefficients, noise = frame.analyse(white), frame.noise(variance)
         if first:
-            noise *= 1.8  # well above what noise alone reaches in such a neighbourhood
+            noise *= 1 + 4 * frame.scatter()  # well above what noise alone reaches
             energy = xp.maximum(frame.energy_near(coefficients), noise)
         else:
             energy = frame.analyse(guide)

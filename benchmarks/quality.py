@@ -1,0 +1,96 @@
+"""PSNR of `restore` at its defaults against the best of some peers, and what it does to real signal.
+
+python benchmarks/quality.py [FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from folder import HELP, header, row, stacks
+from scipy.ndimage import median_filter
+from skimage.restoration import denoise_wavelet, inpaint_biharmonic
+
+from napari_mnn import complete, restore, rpca, simulate
+
+CROP = 48, 80, 112
+DAMAGES = [
+    {"spikes": 0.001},
+    {"salt_and_pepper": 0.2},
+    {"salt_and_pepper": 0.7},
+    {"impulses": 0.05},
+    {"impulses": 0.4},
+    {"impulses": 0.7},
+    {"gaps": 0.5},
+    {"gaps": 0.9},
+    {"dead_lines": 0.2},
+    {"noise": 0.04, "impulses": 0.05},
+]
+
+
+def psnr(truth, image):
+    return -10 * np.log10(np.mean((truth - image) ** 2, dtype=float) + 1e-20)
+
+
+def biharmonic(image, missing):
+    return np.stack(list(map(inpaint_biharmonic, image, missing)))
+
+
+def peers(image, missing, damage):
+    """Each peer's answer. The best for a case is picked afterwards, with the truth in hand."""
+    if missing.any():
+        yield biharmonic(image, missing)
+        for operator in ("identity", "sobel", "laplacian4"):
+            yield complete(image, missing, operator=operator).restored
+        return
+    median = median_filter(image, 3)
+    fits = [rpca(image, operator=name).restored for name in ("identity", "sobel", "laplacian4")]
+    for fit in (median, *fits):
+        switched = np.where(np.abs(image - fit) > 0.2, fit, image)
+        yield from (fit, switched)
+        if "noise" in damage:
+            yield denoise_wavelet(switched, wavelet="sym4")
+    if "salt_and_pepper" in damage:
+        yield biharmonic(image, (image == 0) | (image == 1))
+
+
+def spots(shape):
+    """Twenty spots of σ = 1 pixel, each in one plane."""
+    signal, (rows, columns) = np.zeros(shape, np.float32), np.indices(shape[1:])
+    for plane, y, x in np.random.default_rng(0).random((20, 3)) * shape:
+        signal[int(plane)] += 0.3 * np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / 2)
+    return signal
+
+
+def safety(truths):
+    header("undamaged stack", "changed", "dB", "spots kept", "among 10% impulses")
+    for name, truth in truths.items():
+        result, signal = restore(truth), spots(truth.shape)
+        kept = [
+            np.vdot(restore(image).restored - truth, signal) / np.vdot(signal, signal)
+            for image in (truth + signal, simulate.damage(truth + signal, impulses=0.1).image)
+        ]
+        same = f"{psnr(truth, result.restored):.0f}" if result.replaced.any() else "∞"
+        row(name, f"{result.replaced.mean():.3%}", same, *(f"{share:.1%}" for share in kept))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help=HELP)
+    truths = {n: (x - x.min()) / np.ptp(x) for n, x in stacks(parser.parse_args().folder, CROP)}
+    safety(truths)
+    header("damage", "mean dB", "median gain", "least gain", "on")
+    for damage in DAMAGES:
+        ours, gains = [], {}
+        for name, truth in truths.items():
+            image, missing = simulate.damage(truth, **damage)
+            ours.append(psnr(truth, restore(image, missing, denoise="noise" in damage).restored))
+            gains[name] = ours[-1] - max(psnr(truth, x) for x in peers(image, missing, damage))
+        label = ", ".join(f"{kind.replace('_', ' ')} {share:.1%}" for kind, share in damage.items())
+        worst = min(gains, key=gains.get)
+        typical = np.median(list(gains.values()))
+        row(label, f"{np.mean(ours):.1f}", f"{typical:+.1f}", f"{gains[worst]:+.1f}", worst)
+
+
+if __name__ == "__main__":
+    main()
