@@ -1,4 +1,4 @@
-"""PSNR of `restore` at its defaults against the best of some peers, and what it does to real signal.
+"""PSNR of `restore` at its defaults against the best of some peers, and how real signal fares.
 
 python benchmarks/quality.py [FOLDER]
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from folder import HELP, header, row, stacks
 from scipy.ndimage import median_filter
-from skimage.restoration import denoise_wavelet, inpaint_biharmonic
+from skimage.restoration import denoise_nl_means, inpaint_biharmonic
 
 from napari_mnn import complete, restore, rpca, simulate
 
@@ -49,7 +49,7 @@ def peers(image, missing, damage):
         switched = np.where(np.abs(image - fit) > 0.2, fit, image)
         yield from (fit, switched)
         if "noise" in damage:
-            yield denoise_wavelet(switched, wavelet="sym4")
+            yield denoise_nl_means(switched, 3, 3, h=0.6 * damage["noise"], sigma=damage["noise"])
     if "salt_and_pepper" in damage:
         yield biharmonic(image, (image == 0) | (image == 1))
 

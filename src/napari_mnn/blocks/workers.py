@@ -15,7 +15,7 @@ from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved, solve_tiles
 from napari_mnn.solver.batch import Runtime
 
-BATCH_VALUES = {"cpu": 100_000, "accelerator": 50_000_000}
+BATCH_VALUES = {"cpu": 150_000, "accelerator": 50_000_000}
 """How many values to solve at once: what fits a core's cache, or what fills a GPU."""
 
 _controller = cache(ThreadpoolController)

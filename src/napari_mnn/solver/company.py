@@ -12,8 +12,8 @@ from napari_mnn.solver.neighbours import BRIEF
 SPARSE = 0.005
 """Below this chance of a like neighbour, two of them are company enough."""
 
-SIDES, CORNERS = 0.5, 0.35
-"""Errors within such a ratio are alike. A spot of σ = 1 has 0.61 at its sides, 0.37 at corners."""
+SIDES, CORNERS = 0.5, 0.25
+"""Errors within such a ratio are alike: a little under a spot's sides and corners, for σ = 1."""
 
 COINCIDENCE = 5e-6
 """The share of values that may be outliers and yet have enough company, by chance, to stay."""

@@ -137,7 +137,7 @@ class Outliers:
         odds *= self._observed
         self.inlier = odds if self._keep is None else xp.maximum(odds, self._keep)
         anywhere, low, high = to_numpy(self._rates)[..., 0].T.astype(float)
-        chance = np.clip(0.6 * anywhere + np.maximum(low, high), 1e-6, 0.9)
+        chance = np.clip(0.6 * anywhere + 2 * np.maximum(low, high), 1e-6, 0.9)
         doubted = (self.inlier < 0.5) & self._batch.observed
         spread, lasting = in_company(error, doubted, chance)
         if first:  # a model would soon absorb part of a cluster and then doubt the rest of it

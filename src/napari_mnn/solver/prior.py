@@ -52,6 +52,7 @@ class Prior:
         self._sample = slice(None, None, coprime_stride(math.prod(self.space), 64))
         self.basis = like(np.tile(np.eye(planes), (tiles, 1, 1)), start)
         self.units = like(np.ones((tiles, planes, 1)), start)
+        self.step: Array = None
         self._odds: Array = None  # by plane: the share that Wiener gains pass, over the rest
         self._doubt: Array = None  # the posterior variance of the components, at the knots
         at_knots = to_numpy(self._to_knots(self._laplacian[None, None])).ravel()

@@ -18,7 +18,7 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
     far = (closeness < 4 / (4 + 7**2)) & (size > 3 * _roughness(estimate))
     observed = _total(real(batch.observed))
     rare = _total(real(doubted)) <= RARE * observed
-    spared = rare & ~_is_sharp(batch.values, error, estimate) if bool(xp.any(rare)) else rare
+    spared = rare & ~_is_sharp(batch, error, estimate) if bool(xp.any(rare)) else rare
     for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
         if bool(xp.any(members)):
             population = _Population(real(members), observed)
@@ -45,14 +45,15 @@ def _roughness(estimate: Array) -> Array:
     return scale * xp.mean(xp.clip(xp.abs(estimate), None, 2), axis=axes, keepdims=True)
 
 
-def _is_sharp(values: Array, error: Array, estimate: Array) -> Array:
+def _is_sharp(batch: Batch, error: Array, estimate: Array) -> Array:
     """Whether a value stands out from the pixels beside it by about its error, and abruptly.
 
     The top of a spot with σ ≥ 1 rises less over its neighbours than they do over theirs.
     """
-    ring, outer = shifted(estimate), shifted(estimate, 2)
+    values, ring, outer = batch.values, shifted(estimate), shifted(estimate, 2)
     beside, beyond, square = sum(ring) / len(ring), sum(outer) / len(outer), error * error
-    level = sum(real((values - other) * error < 0.1 * square) for other in ring)
+    measured = shifted(estimate + batch.observed * (values - estimate))
+    level = sum(real((values - other) * error < 0.25 * square) for other in measured)
     rise = (values - beside) * error
     return (level <= 1) & (rise < 1.7 * square) & (rise - (beside - beyond) * error > 0.2 * square)
 

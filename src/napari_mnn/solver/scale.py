@@ -23,7 +23,8 @@ SPACE, STACK, PLANE = 0.3, 0.7, 0.15
 class LocalScale:
     def __init__(self, batch: Batch) -> None:
         values, (planes, *space) = batch.values, batch.values.shape[1:]
-        self._floor = per_tile(batch.step**2 + 1e-8, values)  # a step or two is never an outlier
+        # A counting step, or a thousandth of the range, is never an outlier.
+        self._floor = per_tile(batch.step**2 + 1e-6, values)
         apart = plane_distances(batch.planes)
         own = SPACE / (3.8 ** len(space) - 1)
         boxes = [(distances(n) <= 1) + 0.4 * (distances(n) == 2) for n in space]

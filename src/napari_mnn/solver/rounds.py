@@ -1,0 +1,118 @@
+"""The iteration of `restore`: a weighted MNN solve that learns its own weights.
+
+Each round refits the penalty to the current estimate (`Prior`), takes two splitting steps, reads
+off a prediction of every value from all the others, and weighs the values by it (`Outliers`).
+"""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, real, to_numpy
+from napari_mnn.solver.batch import Batch
+from napari_mnn.solver.filters import across_planes, across_space, distances, plane_distances
+from napari_mnn.solver.neighbours import median_prediction
+from napari_mnn.solver.outliers import Outliers
+from napari_mnn.solver.prior import Prior
+
+RELAXATION = 1.7
+
+LONG_ROUNDS = (0, 3)
+"""Rounds that open with long steps, since short ones barely move a pixel that is mostly missing."""
+
+
+class Fit(NamedTuple):
+    """Where a round ends. `step` is by plane, in squared units of the values."""
+
+    predicted: Array
+    weight: Array
+    closeness: Array
+    step: Array
+    smoothness: Array
+
+
+class Rounds:
+    def __init__(self, batch: Batch, judge: Outliers | None) -> None:
+        self._xp = xp = namespace(batch.values)
+        self._values, self._judge = batch.values, judge
+        self._gaps = not bool(xp.all(batch.observed))
+        self._weight, self._estimate = _start(batch, judge)
+        self._prior = Prior(self._estimate)
+        self._v = self._z = self._estimate  # the splitting's state, and the data's proximal point
+
+    def advance(self, number: int) -> tuple[Fit, NDArray[Any]]:
+        """Run a round. Also returns, by tile, how far it moved the estimate."""
+        xp, prior, values, weight = self._xp, self._prior, self._values, self._weight
+        known, before = xp.mean(flat(weight), axis=2, keepdims=True), prior.step
+        prior.learn(self._estimate, known, settled=min(1, number / 8))
+        if before is not None:
+            self._shorten(by_plane(xp.clip(prior.step / before, None, 1), values))
+        leverage = by_plane(prior.leverage, values)
+        pull = weight / (weight + leverage * (1 - weight))
+        if self._gaps and number in LONG_ROUNDS:
+            for power in range(12, 0, -1):
+                self._split(pull, 1, 2.0**power)
+                self._shorten(0.5)
+        predicted = self._split(pull, 2) - leverage * (self._z - self._v)
+        if self._judge is not None:
+            self._weight = self._judge.weigh(predicted)
+        previous, self._estimate = self._estimate, predicted + self._weight * (values - predicted)
+        step = prior.step * prior.units**2
+        closeness = weight if self._judge is None else self._judge.closeness
+        fit = Fit(predicted, self._weight, closeness, by_plane(step, values), prior.smoothness)
+        return fit, _movement(self._estimate - previous, prior.leverage * step, known)
+
+    def may_stop(self, number: int) -> bool:
+        return not self._gaps or number >= LONG_ROUNDS[-1]
+
+    def _shorten(self, factor: Any) -> None:
+        """Keep the dual variable, (v - z) over the step, as the step shrinks."""
+        self._v = self._z + (self._v - self._z) * factor
+
+    def _split(self, pull: Array, steps: int, longer: float = 1) -> Array:
+        """Douglas–Rachford steps. Returns the penalty's proximal point."""
+        v = self._v
+        for _ in range(steps):
+            reflected = self._values - v
+            reflected *= pull
+            z = v + reflected
+            reflected += z
+            x = self._prior.shrink(reflected, longer)
+            z -= x
+            z *= RELAXATION
+            v = v - z
+        self._v, self._z = v, v + pull * (self._values - v)
+        return x
+
+
+def _movement(change: Array, variance: Array, known: Array) -> NDArray[Any]:
+    """The size of a change against the error of a prediction, by tile."""
+    xp, square = namespace(change), flat(change * change)
+    square *= known / variance
+    # Capped, so that a few values which keep changing sides do not hold up the tile.
+    mean = xp.mean(xp.minimum(square, like(1, square)), axis=(1, 2))
+    return to_numpy(xp.sqrt(mean) / (1 + xp.mean(known, axis=(1, 2))))
+
+
+def _start(batch: Batch, judge: Outliers | None) -> tuple[Array, Array]:
+    """The first weights and estimate, from neighbours alone."""
+    if judge is None:
+        weight = real(batch.observed)
+        return weight, _rough_fill(batch, weight)
+    apart = plane_distances(batch.planes)
+    weight = judge.start(median_prediction(batch.values, _rough_fill(batch, judge.inlier), apart))
+    filled = _rough_fill(batch, weight)
+    sharper = median_prediction(batch.values, filled, apart) - filled
+    return weight, filled + sharper * (1 - weight) * judge.plain
+
+
+def _rough_fill(batch: Batch, weight: Array) -> Array:
+    """Blend each value, by its weight, with a weighted mean of those nearest to it."""
+    values = batch.values
+    if bool(namespace(values).all(weight == 1)):
+        return values
+    space = [like((1 + (distances(n) / 0.7) ** 2) ** -3, values) for n in values.shape[2:]]
+    stack = like((1 + plane_distances(batch.planes) ** 2) ** -2.0, values)
+    total, count = (across_planes(stack, across_space(space, a)) for a in (values * weight, weight))
+    total /= count + 1e-20
+    return total * (1 - weight) + weight * values
