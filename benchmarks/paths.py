@@ -63,15 +63,16 @@ def widgets(image):
     start = time.perf_counter()
     widget = viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")[1]
     opened = time.perf_counter() - start
+    from napari_mnn.plugin.widgets.runner import Runner
 
-    def until_a_layer(act):
-        count = len(viewer.layers)
-        act()
-        while len(viewer.layers) <= count:
+    def press():
+        widget.run_button.click()
+        while any(runner.busy for runner in widget.findChildren(Runner)):
             QApplication.processEvents()
             time.sleep(0.005)
 
-    run = seconds(lambda: until_a_layer(widget.run_button.click))
+    run = seconds(press)
+    assert len(viewer.layers) > 1, widget.status.text()
     viewer.close()
     return opened, run
 
@@ -82,7 +83,7 @@ def main():
         "stack", "shape", "dtype", "restore, s", "widget", "command line", "opening the widget, s"
     )
     small = samples.indian_pines().clean
-    large = np.ascontiguousarray(np.tile(small, (1, 5, 4))[:97, :311, :251])
+    large = np.ascontiguousarray(np.tile(small, (1, 3, 3))[:67, :251, :211])
     for name, clean in (("sample", small), ("sample, tiled", large)):
         image = simulate.damage(clean, spikes=0.002).image
         alone, (opened, widget) = seconds(lambda x=image: restore(x)), widgets(image)

@@ -124,23 +124,25 @@ class _Splitting:
             gap -= z
             total = xp.vecdot(flat(gap), flat(gap))
             gap *= RELAXATION
-            gap += dual
-            gap *= rescale
-            v = xp.add(z, gap)
+            dual += gap
+            dual *= rescale
+            dual += z  # for now it holds v, and `gap` is free for the new z
             if pull is None:
-                new = xp.clip(values, v - step, v + step)
+                new = xp.maximum(xp.subtract(dual, step, out=gap), values, out=gap)
+                new = xp.minimum(new, dual + step, out=gap)
                 if self._observed is not None:
-                    new = xp.where(self._observed[:, part], new, v)
+                    new = xp.where(self._observed[:, part], new, dual)
             else:
-                new = (values - v) * pull
+                new = xp.subtract(values, dual, out=gap)
+                new *= pull
                 if self._observed is not None:
                     new *= self._observed[:, part]
-                new += v
+                new += dual
             z -= new
             moved = xp.vecdot(flat(z), flat(z)) / RELAXATION**2
             size = xp.vecdot(flat(new), flat(new))
             z[...] = new
-            dual[...] = v - new
+            dual -= new
             new -= dual
             self.norm.write(part, new)
             return xp.sum(xp.stack([total, moved, size]), axis=2)
