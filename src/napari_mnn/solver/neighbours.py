@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, like, namespace
+from napari_mnn.solver.arrays import Array, like, namespace, real
 from napari_mnn.solver.filters import Matrix, across_planes, across_space, distances
 
 BRIEF = 3
@@ -22,7 +22,7 @@ def shifted(array: Array, by: int = 1) -> list[Array]:
     return moved or [array, array]
 
 
-def median_prediction(values: Array, filled: Array, apart: Matrix) -> Array:
+def median_prediction(values: Array, observed: Array, filled: Array, apart: Matrix) -> Array:
     """Predict `values` from medians of `filled`, which no sharp and brief event can move.
 
     One guess is the median of the nearest pixels. The other adds the detail that the pixel shows
@@ -39,7 +39,13 @@ def median_prediction(values: Array, filled: Array, apart: Matrix) -> Array:
     if nearest.shape[1] < 2:
         return spatial
     detail = filled - spatial
-    both = spatial + _median([detail[:, planes.tolist()] for planes in nearest.T])
+    details = [detail[:, planes.tolist()] for planes in nearest.T]
+    if not bool(xp.all(observed)):  # a fill has no detail, so the measured ones speak for it
+        seen = [real(observed[:, planes.tolist()]) for planes in nearest.T]
+        pairs = list(zip(details, seen, strict=True))
+        usual = (sum(d * s for d, s in pairs) + 1e-3 * detail) / (sum(seen) + 1e-3)
+        details = [d * s + usual * (1 - s) for d, s in pairs]
+    both = spatial + _median(details)
     guess = xp.minimum(xp.maximum(values, xp.minimum(spatial, both)), xp.maximum(spatial, both))
     bend = _sharpest_bend(values - spatial, detail)
     return xp.minimum(xp.maximum(guess, values - bend), values + bend)

@@ -4,6 +4,7 @@ Each round refits the penalty to the current estimate (`Prior`), takes two split
 off a prediction of every value from all the others, and weighs the values by it (`Outliers`).
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -99,10 +100,12 @@ def _start(batch: Batch, judge: Outliers | None) -> tuple[Array, Array]:
     if judge is None:
         weight = real(batch.observed)
         return weight, _rough_fill(batch, weight)
-    apart = plane_distances(batch.planes)
-    weight = judge.start(median_prediction(batch.values, _rough_fill(batch, judge.inlier), apart))
+    predict = partial(
+        median_prediction, batch.values, batch.observed, apart=plane_distances(batch.planes)
+    )
+    weight = judge.start(predict(_rough_fill(batch, judge.inlier)))
     filled = _rough_fill(batch, weight)
-    sharper = median_prediction(batch.values, filled, apart) - filled
+    sharper = predict(filled) - filled
     return weight, filled + sharper * (1 - weight) * judge.plain
 
 
