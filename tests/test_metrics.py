@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from napari_mnn.blocks import planes
+from napari_mnn.blocks import passes
 from napari_mnn.metrics import compare
 
 
@@ -56,7 +56,7 @@ def test_unsigned_differences_do_not_wrap():
 def test_layout_laziness_and_group_size_change_nothing(monkeypatch):
     reference, image = pair((2, 6, 12, 14, 3))
     expected = figures(compare(reference, image, axis=1, channel_axis=4))
-    monkeypatch.setattr(planes, "GROUP_VALUES", 2100)
+    monkeypatch.setattr(passes, "GROUP_VALUES", 2100)
     moved = (da.from_array(a.transpose(2, 4, 3, 0, 1), 5) for a in (reference, image))
     metrics = compare(*moved, axis=4, channel_axis=1, spatial_axes=(0, 2))
     np.testing.assert_allclose(figures(metrics), expected, rtol=1e-5)
@@ -96,7 +96,7 @@ def test_equal_constant_stacks_are_perfect(shape, value):
 
 
 def test_memory_is_bounded_on_a_lazy_stack(monkeypatch):
-    monkeypatch.setattr(planes, "GROUP_VALUES", 2**17)
+    monkeypatch.setattr(passes, "GROUP_VALUES", 2**17)
     stack = da.random.default_rng(0).random((256, 128, 128), chunks=(8, -1, -1))
     tracemalloc.start()
     metrics = compare(stack, stack + 0.1)
@@ -115,7 +115,7 @@ def test_bad_input_is_named():
 
 
 def test_nodata_is_left_out_and_progress_rises_to_one(monkeypatch):
-    monkeypatch.setattr(planes, "GROUP_VALUES", 1000)
+    monkeypatch.setattr(passes, "GROUP_VALUES", 1000)
     reference, image = pair()
     expected = compare(reference[1:], image[1:]).psnr
     reference[0] = -9999
