@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.blocks.blend import cast
 from napari_mnn.blocks.passes import SECOND_PASS, Callback, plane_groups, value_range
 from napari_mnn.blocks.sink import TooLargeError, fits_in_memory
 from napari_mnn.blocks.source import Source, as_array
@@ -195,15 +196,7 @@ def _draw(valid: NDArray[np.bool_], share: float, rng: np.random.Generator) -> N
 
 def _put(planes: NDArray[Any], where: NDArray[np.bool_], values: NDArray[Any]) -> None:
     """Assign floating-point values in the planes' dtype, without wrapping or overflow."""
-    if planes.dtype.kind == "f":
-        low, high = float(np.finfo(planes.dtype).min), float(np.finfo(planes.dtype).max)
-    elif planes.dtype.kind == "b":
-        values, low, high = np.rint(values), 0, 1
-    else:
-        limits = np.iinfo(planes.dtype)
-        # The largest 64-bit integers round up as floats, so stay just below the limit.
-        values, low, high = np.rint(values), limits.min, np.nextafter(limits.max + 1.0, 0)
-    planes[where] = np.clip(values, low, high)
+    planes[where] = cast(values, planes.dtype)
 
 
 def _distances(shape: tuple[int, int], count: int, rng: np.random.Generator) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from napari.layers import Image, Layer
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QApplication,
+    QBoxLayout,
     QComboBox,
     QHBoxLayout,
     QLabel,
@@ -199,24 +200,24 @@ def form(*fields: Widget) -> Any:
     return container
 
 
-def column(owner: QWidget, *widgets: QWidget) -> QVBoxLayout:
-    """Lay `widgets` out from top to bottom in `owner`."""
-    layout = QVBoxLayout(owner)
+def _fill(layout: QBoxLayout, widgets: tuple[QWidget, ...]) -> None:
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(3)
     for widget in widgets:
         layout.addWidget(widget)
+
+
+def column(owner: QWidget, *widgets: QWidget) -> QVBoxLayout:
+    """Lay `widgets` out from top to bottom in `owner`."""
+    layout = QVBoxLayout(owner)
+    _fill(layout, widgets)
     return layout
 
 
 def row(*widgets: QWidget) -> QWidget:
     """Return `widgets` side by side."""
     owner = QWidget()
-    layout = QHBoxLayout(owner)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(3)
-    for widget in widgets:
-        layout.addWidget(widget)
+    _fill(QHBoxLayout(owner), widgets)
     return owner
 
 
