@@ -1,5 +1,7 @@
 """Real signal survives `restore` at its defaults, alone and among outliers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -109,3 +111,43 @@ def test_keep_protects_values(scene, denoise):
     result = restore(image, keep=keep, denoise=denoise)
     assert result.restored[5, 10, 10] == 9
     assert np.argwhere(result.replaced).tolist() == [[9, 20, 4]]
+
+
+def scattered(shape, seed):
+    """Two one-frame spots in every plane, as `shape(row, column)` draws them."""
+    places = np.random.default_rng(seed).uniform(2, 45, (40, 2, 2))
+    return np.array([sum(shape(*place) for place in plane) for plane in places])
+
+
+def square(row, column):
+    return (abs(ROWS - round(row)) <= 1) * (abs(COLUMNS - round(column)) <= 1.0)
+
+
+@pytest.mark.parametrize("shape", [partial(spot, sigma=1), partial(spot, sigma=1.6), square])
+@pytest.mark.parametrize(
+    ("damage", "least"),
+    [({"impulses": 0.1}, 0.97), ({"impulses": 0.3}, 0.9), ({"salt_and_pepper": 0.3}, 0.93)],
+    ids=str,
+)
+def test_brief_spots_survive_among_dense_impulses(scene, shape, damage, least):
+    background, signal = scene((40, 48, 48), 0.005), 0.3 * scattered(shape, 0)
+    restored = restore(simulate.damage(background + signal, **damage).image).restored
+    assert least < ((restored - background) * signal).sum() / (signal**2).sum() < 1.02
+
+
+@pytest.mark.parametrize("damage", [{"impulses": 0.3}, {"salt_and_pepper": 0.3}], ids=str)
+def test_a_point_target_keeps_its_undamaged_values_among_dense_impulses(scene, damage):
+    truth = 0.3 * scene((40, 48, 48), 0.002)
+    truth[:, 30, 11] += 0.5 + 0.1 * np.sin(np.arange(40) / 6)
+    image = simulate.damage(truth, **damage).image
+    undamaged = np.flatnonzero((image == truth)[:, 30, 11]), 30, 11
+    kept = restore(image).restored[undamaged]
+    assert kept.mean() == pytest.approx(truth[undamaged].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("sigma", [1, 2])
+def test_denoising_keeps_the_height_of_brief_spots(scene, sigma):
+    background, signal = 60 * scene((40, 48, 48)), 40 * scattered(partial(spot, sigma=sigma), 1)
+    counts = np.random.default_rng(0).poisson(background + signal)
+    kept = (restore(counts, denoise=True).restored - background) * signal
+    assert 0.95 < kept.sum() / (signal**2).sum() < 1.03

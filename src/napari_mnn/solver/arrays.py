@@ -64,12 +64,26 @@ def by_plane(values: Array, array: Array) -> Array:
 
 def real(array: Array) -> Array:
     xp = namespace(array)
-    return xp.astype(array, xp.float32)
+    return xp.astype(array, xp.float32, copy=False)
 
 
 def flat(array: Array) -> Array:
     """tiles × planes × space as tiles × planes × pixels."""
     return array.reshape(*array.shape[:2], -1)
+
+
+def tile_mean(array: Array) -> Array:
+    """Each tile's mean, or share of true values, shaped to broadcast against the batch."""
+    xp, rows = namespace(array), array.reshape(len(array), -1)
+    if array.dtype == xp.bool and len(rows) == 1:  # NumPy counts quickly only without an axis
+        return per_tile(int(xp.count_nonzero(rows)) / rows.shape[1], array)
+    return by_plane(xp.mean(plane_mean(real(array)), axis=1), array)
+
+
+def plane_mean(array: Array) -> Array:
+    """Tiles × planes × 1. As a matrix product, which is three times quicker than a sum."""
+    rows = flat(array)
+    return rows @ namespace(rows).full_like(rows[0, :1].mT, 1 / rows.shape[2])
 
 
 def fft(array: Array) -> Any:

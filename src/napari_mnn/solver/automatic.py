@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, flat, namespace, to_numpy
+from napari_mnn.solver.arrays import Array, namespace, tile_mean, to_numpy
 from napari_mnn.solver.batch import Batch, Runtime, Solution
-from napari_mnn.solver.local import remove_noise, sharpen
+from napari_mnn.solver.denoise import remove_noise
+from napari_mnn.solver.local import sharpen
 from napari_mnn.solver.noise import noise_variance
 from napari_mnn.solver.outliers import Outliers
 from napari_mnn.solver.review import review
 from napari_mnn.solver.rounds import Fit, Rounds
+from napari_mnn.solver.spots import recover_spots
 from napari_mnn.solver.summary import Outcome
 
 MAX_ROUNDS = 40
@@ -38,16 +40,17 @@ class Automatic:
                 break
             runtime.tick(0.7 * number / (number + 4))
         fit = Fit(*outcome.kept)
-        weight = fit.weight
+        predicted, weight = fit.predicted, fit.weight
         if judge is not None:
             weight = review(batch, fit.predicted, weight, fit.closeness, judge.plain)
-        estimate = fit.predicted + weight * (batch.values - fit.predicted)
+            predicted, weight = recover_spots(batch, fit.predicted, weight, judge.plain)
+        estimate = predicted + weight * (batch.values - predicted)
         figures = {"smoothness": to_numpy(fit.smoothness)}
         runtime.tick(0.7)
         if self.denoise:
             variance, gain = noise_variance(batch, estimate, weight, self.gain, self.offset)
             estimate = remove_noise(batch, estimate, variance, weight)
-            mean = to_numpy(namespace(variance).mean(flat(variance), axis=(1, 2)))
+            mean = to_numpy(tile_mean(variance)).ravel()
             figures["noise_level"] = np.sqrt(mean) * batch.spread
             figures["gain"] = to_numpy(gain).ravel() * batch.spread
         else:
@@ -59,12 +62,12 @@ class Automatic:
 def _finish_fills(batch: Batch, estimate: Array, weight: Array, step: Array) -> Array:
     """Sharpen them where much is filled and enough is known, and clip them as the data is."""
     xp = namespace(estimate)
-    known = xp.mean(weight, axis=tuple(range(1, weight.ndim)), keepdims=True)
+    known = tile_mean(weight)
     share = xp.clip(3.5 * known, None, 0.8) * (known < 0.97)
     if bool(xp.any(share > 0)):
         sharper = sharpen(estimate, weight >= 0.5, step, batch.planes)
         estimate = estimate + share * (sharper - estimate)
-    return xp.minimum(xp.maximum(estimate, batch.lowest), batch.highest)
+    return estimate.clip(batch.lowest, batch.highest)
 
 
 def default_tiles(
@@ -76,5 +79,5 @@ def default_tiles(
     side = {1: 256, 2: 96 if planes < 8 else 64 if planes <= 40 else 52, 3: 20}[len(space)]
     pixels = math.prod(min(n, side) for n in space)
     depth = max(min(64, pixels // 6) // channels, min(16, 256 // channels), 1)
-    along, across = (16, 12) if denoise else (8, 8)  # a seam would show in a denoised background
-    return (depth, *[side] * len(space)), (along, *[across if len(space) < 3 else 4] * len(space))
+    along, across = (16, 12) if denoise else (4, 6)  # a seam would show in a denoised background
+    return (depth, *[side] * len(space)), (along, *[4 if len(space) == 3 else across] * len(space))

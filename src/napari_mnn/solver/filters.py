@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, flat
+from napari_mnn.solver.arrays import Array, flat, namespace, real
 
 Matrix = NDArray[np.float64]
 
@@ -30,6 +30,15 @@ def across_planes(matrix: Array, array: Array) -> Array:
     return (matrix @ flat(array)).reshape(array.shape[0], -1, *array.shape[2:])
 
 
+def unshared(array: Array) -> Array:
+    """What is left of each plane after its regression on all the others."""
+    xp = namespace(array)
+    gram = xp.astype(flat(array) @ flat(array).mT, xp.float64)
+    eye = xp.eye(array.shape[1], dtype=xp.float64, device=array.device)
+    inverse = xp.linalg.inv(gram + eye * (1e-5 * gram + 1e-12))
+    return across_planes(real(inverse / xp.linalg.diagonal(inverse)[..., None]), array)
+
+
 @lru_cache(64)
 def dct(length: int) -> Matrix:
     """The orthonormal DCT-II, which diagonalises the Laplacian with mirrored borders."""
@@ -48,6 +57,12 @@ def laplacian(space: Sequence[int]) -> Matrix:
 
 def distances(length: int) -> Matrix:
     return np.abs(np.arange(length)[:, None] - np.arange(length, dtype=float))
+
+
+def bell(length: int, sigma: float) -> Matrix:
+    """Gaussian weights with a peak of 1. The far tails are cut, as subnormal floats are slow."""
+    apart = distances(length) / sigma
+    return np.asarray(np.exp(-(apart**2) / 2) * (apart < 6))
 
 
 def plane_distances(planes: NDArray[np.intp]) -> Matrix:

@@ -3,23 +3,53 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, like, namespace, real
-from napari_mnn.solver.filters import Matrix, across_planes, across_space, distances
+from napari_mnn.solver.filters import Matrix, across_planes, across_space, bell
 
 BRIEF = 3
 """An outlier lasts at most this many planes."""
 
 
-def shifted(array: Array, by: int = 1) -> list[Array]:
-    """The array moved each way along each spatial axis, with mirrored borders."""
+def shifted(array: Array) -> list[Array]:
+    """The array moved one pixel each way along each spatial axis, with mirrored borders."""
     xp, moved = namespace(array), []
     for axis, length in enumerate(array.shape[2:], 2):
-        if length >= 2 * by:
-            for parts in (((by, 2 * by), (0, -by)), ((by, None), (-2 * by, -by))):
+        if length > 1:
+            for parts in (((1, 2), (0, -1)), ((1, None), (-2, -1))):
                 pieces = [array[(*[slice(None)] * axis, slice(*part))] for part in parts]
                 moved.append(xp.concat(pieces, axis=axis))
     return moved or [array, array]
+
+
+def around(
+    positions: Array, shape: tuple[int, ...], offsets: NDArray[np.intp]
+) -> tuple[Array, Array]:
+    """Flat positions moved by each of `offsets` (over planes and space), as offsets × positions.
+
+    Also returns whether each move stays in its tile. One that does not goes the other way.
+    """
+    xp = namespace(positions)
+    at, inside, stride = positions, positions >= 0, 1
+    for length, steps in zip(shape[:0:-1], offsets.T[::-1], strict=True):
+        if steps.any():
+            here = np.arange(length)
+            ahead = here + steps[:, None]
+            fits = (ahead >= 0) & (ahead < length)
+            moves = (
+                np.where(fits, ahead, here - steps[:, None]).clip(0, length - 1) - here
+            ) * stride
+            place = positions // stride % length
+            at = at + xp.take(xp.asarray(moves, device=at.device), place, axis=1)
+            inside = inside & xp.take(xp.asarray(fits, device=at.device), place, axis=1)
+        stride *= length
+    return at, inside
+
+
+def beside(array: Array) -> Array:
+    """The median of the nearest pixels."""
+    return _median(shifted(array))
 
 
 def median_prediction(values: Array, observed: Array, filled: Array, apart: Matrix) -> Array:
@@ -30,7 +60,7 @@ def median_prediction(values: Array, observed: Array, filled: Array, apart: Matr
     and so, nearly, is one on a curve that is smooth along the stack.
     """
     xp = namespace(values)
-    spatial = _median(shifted(filled))
+    spatial = beside(filled)
     beyond = np.where(apart >= BRIEF, apart, np.inf)
     nearest = np.argsort(beyond, axis=1, kind="stable")[:, :4]
     if np.isinf(np.take_along_axis(beyond, nearest, axis=1)).any():  # a very short stack
@@ -63,14 +93,26 @@ def _sharpest_bend(own: Array, detail: Array) -> Array:
     return 1.2 * bend
 
 
+def steady_detail(detail: Array, weight: Array, apart: Matrix) -> Array:
+    """The `detail` of each pixel in the nearest planes, as far as it keeps from plane to plane."""
+    seen = detail * weight
+    close, wide = (
+        like((1 + apart**2) ** -2.0, detail),
+        like(np.exp(-apart / 3) * (apart < 24), detail),
+    )
+    steady = across_planes(wide, seen) ** 2
+    steady /= across_planes(wide, weight) * across_planes(wide, seen * detail) + 1e-20
+    return steady * across_planes(close, seen) / (across_planes(close, weight) + 1e-20)
+
+
 def near_mode(values: Array, weight: Array, span: Array, apart: Matrix) -> Array:
     """Whether each value is close to the commonest one around it.
 
     Where most values are outliers a median follows them, but the inliers still form the one peak.
     """
     xp, scaled = namespace(values), values * (10 / span)
-    box = [like(np.exp(-((distances(n) / 2) ** 2)), values) for n in values.shape[2:]]
-    stack = like(np.exp(-((apart / 2) ** 2)), values)
+    box = [like(bell(n, 2**0.5), values) for n in values.shape[2:]]
+    stack = like(np.exp(-((apart / 2) ** 2)) * (apart < 8), values)
     best, closeness = xp.zeros_like(values), xp.zeros_like(values)
     for level in range(-8, 9):
         member = weight / (1 + 2 * (scaled - level) ** 2) ** 2

@@ -2,16 +2,9 @@
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile, real
+from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import (
-    across_planes,
-    across_space,
-    averaging,
-    dct,
-    distances,
-    laplacian,
-)
+from napari_mnn.solver.filters import across_space, averaging, bell, dct, laplacian, unshared
 
 
 def noise_variance(
@@ -24,7 +17,7 @@ def noise_variance(
     xp = namespace(filled)
     square = flat(_unexplained(filled) ** 2)
     square /= xp.mean(flat(weight), axis=2, keepdims=True) + 1e-3
-    blur = [averaging(np.exp(-((distances(n) / 1.5) ** 2))) for n in filled.shape[2:]]
+    blur = [averaging(bell(n, 1.06)) for n in filled.shape[2:]]
     light = flat(across_space([like(matrix, filled) for matrix in blur], filled))
     mean_light = xp.mean(light, axis=2, keepdims=True)
     light -= mean_light
@@ -60,16 +53,13 @@ def _fit_line(square: Array, light: Array, level: Array, least: Array) -> tuple[
 
 def _unexplained(planes: Array) -> Array:
     """The finest detail that the other planes cannot predict, scaled to the noise's variance."""
-    xp, count, space = namespace(planes), planes.shape[1], planes.shape[2:]
+    count, space = planes.shape[1], planes.shape[2:]
     roughness = laplacian(space)
     fine = roughness >= np.quantile(roughness, 0.4)
     detail = across_space([like(dct(n), planes) for n in space], planes) * like(fine, planes)
     spare = fine.sum()
     if spare > 1.5 * count:
-        gram = xp.astype(flat(detail) @ flat(detail).mT, xp.float64)
-        eye = xp.eye(count, dtype=xp.float64, device=planes.device)
-        inverse = xp.linalg.inv(gram + eye * (1e-5 * gram + 1e-12))
-        detail = across_planes(real(inverse / xp.linalg.diagonal(inverse)[..., None]), detail)
+        detail = unshared(detail)
         spare -= count - 1
     detail *= float(fine.size / spare) ** 0.5
     return across_space([like(dct(n).T, planes) for n in space], detail)

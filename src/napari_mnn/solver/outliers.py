@@ -10,19 +10,21 @@ import math
 import operator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import (
     Array,
     by_plane,
-    flat,
     like,
     namespace,
     per_tile,
+    plane_mean,
     real,
+    tile_mean,
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.company import SPARSE, in_company
+from napari_mnn.solver.company import DENSE, LIKE, SPARSE, in_a_run, in_company
 from napari_mnn.solver.filters import (
     across_planes,
     across_space,
@@ -38,6 +40,18 @@ RAREST = 1e-5
 
 CROWDED, HOPELESS = 0.36, 0.8
 """Rates beyond which medians mislead, and beyond which the "outliers" are simply the data."""
+
+FIRST_RATE, SCATTERED = 0.3, 0.002
+"""Where the fit of the rate starts, and the rate from which a pile is doubted from the outset."""
+
+GRACE = 3
+"""Rounds for which a point target is trusted, while the model learns it."""
+
+WIDTH, PEAK = 3.6, 15 / 16
+"""Student's t with ν = 6 is PEAK·(1 + e²/w)^-3.5 / √w, and w is about (ν - 2) σ²."""
+
+NARROWEST = 3, 10
+"""The least range of outliers, in σ: at first, when they still inflate σ, and in the end."""
 
 
 class Outliers:
@@ -57,21 +71,28 @@ class Outliers:
         self._xp = xp = namespace(batch.values)
         self._batch, self._scale, self._sensitivity = batch, LocalScale(batch), sensitivity
         values = batch.values
-        self._observed = real(batch.observed)
+        self._observed, self._gaps = real(batch.observed), not bool(xp.all(batch.observed))
+        self._clusters: list[Array] = []
+        self._targets: list[Array] = []  # what to trust in each of the next rounds
         self._keep = real(batch.keep) if bool(xp.any(batch.keep)) else None
-        self._narrowest = self._widening = per_tile(np.full(len(values), 3), values)
+        self._narrowest = self._widening = per_tile(np.full(len(values), NARROWEST[0]), values)
         self._span = per_tile(batch.span, values)
         self._stride = coprime_stride(math.prod(values.shape[1:]), 5000)
         piles = [(values == pile) & batch.observed for pile in (batch.low_pile, batch.high_pile)]
         self.plain = batch.observed & ~(piles[0] | piles[1])
         self._kinds = xp.stack([real(self._sample(kind)) for kind in (self.plain, *piles)], axis=1)
         self._shares = self._kinds / (xp.sum(self._kinds, axis=(1, 2), keepdims=True) + 1e-6)
-        self._rates = like(np.tile([[0.3], [0], [0]], (len(values), 1, 1)), values)
+        self._rates = like(np.tile([[FIRST_RATE], [0], [0]], (len(values), 1, 1)), values)
         self.inlier, self.closeness = self._observed * 1, self._observed
         self._piles = [real(pile) for pile in piles] if bool(xp.any(piles[0] | piles[1])) else []
         self._highest = 1 + 0 * self._rates
         if self._piles:
             self._doubt_piles(piles)
+
+    @property
+    def rate(self) -> NDArray[np.float64]:
+        """By tile, the share of outliers that land anywhere in the range."""
+        return to_numpy(self._rates)[:, 0, 0].astype(float)
 
     def _sample(self, array: Array) -> Array:
         return array.reshape(array.shape[0], -1)[:, :: self._stride]
@@ -85,18 +106,17 @@ class Outliers:
         )
         box = [like(distances(n) <= 2, values) for n in values.shape[2:]]
         stack = like(plane_distances(batch.planes) <= 1, values)
+        size = math.prod(values.shape[1:])
         for kind, pile in enumerate(piles, 1):
-            hits, total = (
-                real(xp.count_nonzero(flat(a), axis=(1, 2))) for a in (amid & pile, amid)
-            )
+            hits, total = (tile_mean(a).reshape(-1) * size for a in (amid & pile, amid))
             share = xp.sum(self._shares[:, kind], axis=1)
             rate = (hits + share * (share < 0.5)) / (total + 1)
             self._rates[:, kind, 0], self._highest[:, kind, 0] = rate, 1.5 * rate
             rate = by_plane(rate, values)
-            if bool(xp.any(rate > 0.002)):
+            if bool(xp.any(rate > SCATTERED)):
                 excess = self._piles[kind - 1] - (0.4 + 0.6 * rate) * self._observed
                 scattered = across_planes(stack, across_space(box, excess)) < 0
-                self.inlier *= ~(pile & scattered & (rate > 0.002) & ~batch.keep)
+                self.inlier *= ~(pile & scattered & (rate > SCATTERED) & ~batch.keep)
 
     def start(self, predicted: Array) -> Array:
         """The first `inlier`, from a prediction that needs no model."""
@@ -104,66 +124,86 @@ class Outliers:
         self.weigh(predicted, first=True)
         crowded = by_plane(self._rates[:, 0] > CROWDED, predicted)
         self._widening = 1 - 0.7 * real(crowded)
-        self._narrowest = 3 + self._widening
+        self._narrowest = NARROWEST[0] + self._widening
         if bool(xp.any(crowded)):
             plain = real(self.plain & ~batch.keep)
             mode = near_mode(batch.values, plain, self._span, plane_distances(batch.planes))
             self.inlier += crowded * plain * (mode - self.inlier)
         return self.inlier
 
+    def find_targets(self, detail: Array) -> Array:
+        """Return `inlier`, with 1 where a pixel differs steadily from those beside it, by `detail`.
+
+        Among dense outliers the first medians miss a point target, and no model would learn it.
+        """
+        if LIKE * self.rate.max() > DENSE:
+            usual = plane_mean(self.inlier * abs(detail)) / (plane_mean(self.inlier) + 1e-10)
+            far = self.plain & (abs(detail) > 4 * by_plane(usual, detail))
+            found = in_a_run(detail, far, self.rate, plane_distances(self._batch.planes))
+            self.inlier.reshape(-1)[found] = 1
+            self._targets = [found] * GRACE
+        return self.inlier
+
     def weigh(self, predicted: Array, first: bool = False) -> Array:
         """Update and return `inlier`."""
-        xp = self._xp
-        error = self._batch.values - predicted
-        error *= self._observed
+        xp, error = self._xp, self._batch.values - predicted
+        if self._gaps:
+            error *= self._observed
         square = error * error
         width = self._scale.variance(square, self.inlier, first)
-        width *= 3.6 / self._sensitivity**2  # about (ν - 2) σ², for ν = 6 degrees of freedom
+        width *= WIDTH / self._sensitivity**2
         self.closeness = close = width / (width + square)
         tail = close * close
         tail *= close
         odds = self._odds_against_anywhere(square, width, tail)
-        self._fit_rates(xp.where(self._sample(self.plain), self._sample(odds), self._sample(tail)))
+        plain = self._sample(self.plain)
+        self._fit_rates(xp.where(plain, PEAK * self._sample(odds), self._sample(tail)))
         rates = (self._rates + RAREST) / self._inlier_share()
-        against = by_plane(rates[:, 0] * (self._rates[:, 0] < HOPELESS) + 1e-30, odds)
+        against = by_plane(rates[:, 0] / PEAK * (self._rates[:, 0] < HOPELESS) + 1e-30, odds)
         if self._piles:
             # An inlier is on a pile if it was clipped: a tail probability in place of a density.
-            odds *= self.plain
-            odds += (0.16 + 0.84 * tail * tail * tail) * tail * ~self.plain
+            odds = xp.where(self.plain, odds, (0.16 + 0.84 * tail * tail * tail) * tail)
             against = against * self.plain + 1e-30
             for kind, pile in enumerate(self._piles, 1):
                 against += pile * by_plane(rates[:, kind], odds)
         odds /= odds + against
-        odds *= self._observed
+        if self._gaps:
+            odds *= self._observed
         self.inlier = odds if self._keep is None else xp.maximum(odds, self._keep)
-        anywhere, low, high = to_numpy(self._rates)[..., 0].T.astype(float)
-        chance = np.clip(0.6 * anywhere + 2 * np.maximum(low, high), 1e-6, 0.9)
-        doubted = (self.inlier < 0.5) & self._batch.observed
-        spread, lasting = in_company(error, doubted, chance)
-        if first:  # a model would soon absorb part of a cluster and then doubt the rest of it
-            self._clusters = spread[
-                like(chance, error)[spread // math.prod(error.shape[1:])] < SPARSE
-            ]
-        for positions in (spread, lasting, self._clusters):
-            self.inlier.reshape(-1)[positions] = 1
+        self._take_back(error, first)
         return self.inlier
 
-    def _odds_against_anywhere(self, square: Array, width: Array, tail: Array) -> Array:
-        """The inliers' density over the outliers', which is one over their range.
+    def _take_back(self, error: Array, first: bool) -> None:
+        """Trust the doubted values that have more company than chance would give them."""
+        anywhere, low, high = to_numpy(self._rates)[..., 0].T.astype(float)
+        piled, counted = 2 * np.maximum(low, high), self._batch.observed
+        if piled.max() > SPARSE:  # then a value on a pile neither has company nor is any
+            counted = self.plain | (counted & (per_tile(piled, error) <= SPARSE))
+            error *= counted
+        chance = np.clip(LIKE * anywhere + piled * (piled <= SPARSE), 1e-6, 0.9)
+        doubted = (self.inlier < 0.5) & counted
+        spread, lasting = in_company(error, doubted, chance)
+        if first:  # a model would soon absorb part of a cluster and then doubt the rest of it
+            tile = spread // math.prod(error.shape[1:])
+            self._clusters = [spread[like(chance, error)[tile] < SPARSE]]
+        found = [spread, lasting, *self._clusters, *self._targets[:1]]
+        self.inlier.reshape(-1)[self._xp.concat(found)] = 1
+        del self._targets[:1]
 
-        That range is the data's, but no less than the error, nor than 10 σ: outliers any closer
-        are noise. That bound starts at 3 σ and widens by rounds, since at first they inflate σ.
+    def _odds_against_anywhere(self, square: Array, width: Array, tail: Array) -> Array:
+        """The inliers' density, less its PEAK, over the outliers', which is one over their range.
+
+        That range is the data's, but no less than the error, nor than NARROWEST: outliers any
+        closer are noise.
         """
-        xp = self._xp
-        least = self._narrowest**2 / 4
-        self._narrowest = xp.clip(self._narrowest + self._widening, None, 10)
-        odds = xp.maximum(square, self._span**2)
+        endless, least = like(np.inf, square), self._narrowest**2 / 4
+        self._narrowest = (self._narrowest + self._widening).clip(*NARROWEST)
+        odds = square.clip(self._span**2, endless)
         odds /= width
-        odds = xp.maximum(odds, least)
+        odds = odds.clip(least, endless)
         odds *= self.closeness
-        odds = xp.sqrt(odds)
+        odds **= 0.5
         odds *= tail
-        odds *= 15 / 16
         return odds
 
     def _inlier_share(self) -> Array:

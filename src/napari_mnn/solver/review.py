@@ -1,8 +1,10 @@
 """The last word on doubted values: checks on the data itself, which can only spare them."""
 
-from napari_mnn.solver.arrays import Array, namespace, per_tile, real
+import numpy as np
+
+from napari_mnn.solver.arrays import Array, namespace, per_tile, real, tile_mean
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.neighbours import shifted
+from napari_mnn.solver.neighbours import around, shifted
 
 RARE = 0.02
 """Up to this share, outliers are checked one by one; beyond it, as a population."""
@@ -16,9 +18,8 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
         return inlier
     estimate, size = predicted + inlier * error, xp.abs(error)
     far = (closeness < 4 / (4 + 7**2)) & (size > 3 * _roughness(estimate))
-    observed = _total(real(batch.observed))
-    rare = _total(real(doubted)) <= RARE * observed
-    spared = rare & ~_is_sharp(batch, error, estimate) if bool(xp.any(rare)) else rare
+    observed = tile_mean(batch.observed)
+    spared = _is_blunt(batch, error, estimate, doubted & (tile_mean(doubted) <= RARE * observed))
     for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
         if bool(xp.any(members)):
             population = _Population(real(members), observed)
@@ -27,12 +28,9 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
             natural = population.mean(far) < least
             if anywhere and bool(xp.any(population.rate > RARE)):
                 natural |= (population.rate > RARE) & population.is_patterned(error, bounded)
-            spared = spared | (members & natural & (size < 5 * population.mean(bounded)))
-    return xp.maximum(inlier, real(doubted & spared))
-
-
-def _total(array: Array) -> Array:
-    return namespace(array).sum(array, axis=tuple(range(1, array.ndim)), keepdims=True) + 1e-6
+            if bool(xp.any(natural)):
+                spared = spared | (members & natural & (size < 5 * population.mean(bounded)))
+    return xp.maximum(inlier, real(spared))
 
 
 def _roughness(estimate: Array) -> Array:
@@ -41,32 +39,40 @@ def _roughness(estimate: Array) -> Array:
     for axis in (1, -1):
         if estimate.shape[axis] > 1:
             estimate, scale = xp.diff(estimate, axis=axis), scale / 2**0.5
-    axes = tuple(range(1, estimate.ndim))
-    return scale * xp.mean(xp.clip(xp.abs(estimate), None, 2), axis=axes, keepdims=True)
+    return scale * tile_mean(xp.abs(estimate).clip(0, 2))
 
 
-def _is_sharp(batch: Batch, error: Array, estimate: Array) -> Array:
-    """Whether a value stands out from the pixels beside it by about its error, and abruptly.
+def _is_blunt(batch: Batch, error: Array, estimate: Array, asked: Array) -> Array:
+    """Which of the `asked` values fail to stand out, abruptly, by about their error.
 
     The top of a spot with σ ≥ 1 rises less over its neighbours than they do over theirs.
     """
-    values, ring, outer = batch.values, shifted(estimate), shifted(estimate, 2)
-    beside, beyond, square = sum(ring) / len(ring), sum(outer) / len(outer), error * error
-    measured = shifted(estimate + batch.observed * (values - estimate))
-    level = sum(real((values - other) * error < 0.25 * square) for other in measured)
-    rise = (values - beside) * error
-    return (level <= 1) & (rise < 1.7 * square) & (rise - (beside - beyond) * error > 0.2 * square)
+    xp, blunt = namespace(error), namespace(error).zeros_like(asked)
+    (positions,) = xp.nonzero(asked.reshape(-1))
+    steps = np.eye(error.ndim - 1, dtype=np.intp)[1:][np.greater(error.shape[2:], 1)]
+    if len(positions) == 0 or len(steps) == 0:
+        return asked
+    ring, outer = (around(positions, error.shape, n * np.r_[steps, -steps])[0] for n in (1, 2))
+    values, observed, estimate = (a.reshape(-1) for a in (batch.values, batch.observed, estimate))
+    own, error = values[positions], error.reshape(-1)[positions]
+    beside, beyond = xp.mean(estimate[ring], axis=0), xp.mean(estimate[outer], axis=0)
+    measured, square = xp.where(observed[ring], values[ring], estimate[ring]), error * error
+    level = xp.sum((own - measured) * error < 0.25 * square, axis=0)
+    rise = (own - beside) * error
+    sharp = (level <= 1) & (rise < 1.7 * square) & (rise - (beside - beyond) * error > 0.2 * square)
+    blunt.reshape(-1)[positions] = ~sharp
+    return blunt
 
 
 class _Population:
     """The doubted values of one kind, in each tile."""
 
     def __init__(self, members: Array, observed: Array) -> None:
-        self._members, self._count = members, _total(members)
+        self._members, self._count = members, tile_mean(members) + 1e-12
         self.rate = self._count / observed
 
     def mean(self, array: Array) -> Array:
-        return _total(self._members * array) / self._count
+        return tile_mean(self._members * array) / self._count
 
     def is_patterned(self, error: Array, size: Array) -> Array:
         """Impulses fall independently, unlike a texture, and do not thin out from one side,

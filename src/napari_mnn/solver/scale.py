@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, per_tile
+from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, per_tile, plane_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import (
     across_planes,
@@ -37,13 +37,12 @@ class LocalScale:
 
     def variance(self, square: Array, inlier: Array, first: bool) -> Array:
         """The inliers' mean squared error around each value, that value left out."""
-        xp = namespace(square)
         weight = self._tamed(square, inlier) if first else inlier
         energy = weight * square
-        plane = xp.sum(flat(energy), axis=2) / (xp.sum(flat(weight), axis=2) + 1e-6)
+        plane = plane_mean(energy) / (plane_mean(weight) + 1e-10)
         plane = by_plane(plane, square) + self._floor
         energy /= plane
-        variance = self._around(energy)
+        variance = abs(self._around(energy))  # rounding can leave less than a huge value's own part
         variance /= self._around(weight)
         variance *= plane if first else plane * self._overfit
         variance += self._floor
@@ -53,7 +52,7 @@ class LocalScale:
         total = across_space(self._box, array)
         total += across_planes(self._lasting, array)
         total += PLANE
-        return namespace(total).abs(total)
+        return total
 
     def _tamed(self, square: Array, inlier: Array) -> Array:
         """Weights that keep gross errors out of the scale while none is known to be an outlier."""
@@ -63,5 +62,5 @@ class LocalScale:
         rank = xp.astype(0.6 * xp.sum(trusted, axis=2, keepdims=True), xp.int64)
         typical = xp.clip(xp.take_along_axis(ordered, rank, axis=2), None, 1)
         limit = 30 * (by_plane(typical, square) + self._floor)
-        size = xp.minimum(square, 1e9 * limit) / limit
+        size = (square / limit).clip(0, 1e9)
         return inlier / (1 + size * size)
