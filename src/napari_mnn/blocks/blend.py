@@ -1,6 +1,6 @@
 """Blending solved tiles into the output arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,37 @@ from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling, within
 
 
+def slabs(values: NDArray[Any]) -> list[slice]:
+    """Runs of planes that are worth a thread each, and stay in its cache."""
+    depth = values.shape[1]
+    step = max(1, 2**18 * depth // values.size)
+    return [slice(start, min(start + step, depth)) for start in range(0, depth, step)]
+
+
 class Blender:
     """Sums weighted tiles block by block, and carries each block's overhang to its neighbours."""
 
-    def __init__(self, tiling: Tiling) -> None:
-        self._tiling = tiling
+    def __init__(self, tiling: Tiling, spread: Callable[..., Iterable[Any]]) -> None:
+        self._tiling, self._map = tiling, spread
         self._carried: dict[Position, list[NDArray[Any]]] = {}
 
-    def add(
-        self, position: Position, block: Block, tiles: Iterable[tuple[Position, Solved]]
-    ) -> NDArray[Any]:
+    def add(self, position: Position, block: Block, tiles: dict[Position, Solved]) -> NDArray[Any]:
         """Return the summed estimates and outlier votes over the block's own region."""
         tiling, span = self._tiling, self._tiling.span(position)
         sums = np.zeros((2, *block.values.shape), float_type(block.values.dtype))
-        for tile, solved in tiles:
-            if solved.estimate is not None:
-                weight, here = tiling.weight(tile), sums[:, :, *within(tiling.region(tile), span)]
-                here[0] += weight * solved.estimate
-                if solved.outlier is not None:
-                    here[1] += weight * solved.outlier
+        placed = [(tile, within(tiling.region(tile), span)) for tile in tiles]
+
+        def add_slab(slab: slice) -> None:
+            for tile, (planes, *space) in placed:
+                shared = slice(max(slab.start, planes.start), min(slab.stop, planes.stop))
+                if shared.start < shared.stop and tiles[tile].estimate is not None:
+                    (part,) = within((shared,), (planes,))
+                    weight, solved = tiling.weight(tile, part), tiles[tile]
+                    for total, array in zip(sums, (solved.estimate, solved.outlier), strict=True):
+                        if array is not None:
+                            total[:, shared, *space] += weight * array[:, part]
+
+        list(self._map(add_slab, slabs(block.values)))
         for overhang in self._carried.pop(position, []):
             sums[tuple(map(slice, overhang.shape))] += overhang
         own = within(tiling.own(position), span)

@@ -39,6 +39,10 @@ class Progress:
             self._done += tiles
             self._notify()
 
+    def stop(self, error: BaseException) -> None:
+        """Make every thread raise at its next report."""
+        self._error = error
+
     def _notify(self) -> None:
         if self._error:
             raise self._error

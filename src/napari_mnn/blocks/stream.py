@@ -1,16 +1,16 @@
-"""The run itself: read a block, solve its tiles, blend them, write it, and go on to the next."""
+"""The run itself: read a block, solve it, and blend and write it while the next is solved."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.blend import Blender, write_outputs
+from napari_mnn.blocks.blend import Blender, slabs, write_outputs
 from napari_mnn.blocks.overview import NOTHING_OBSERVED, Overview
 from napari_mnn.blocks.progress import Progress
 from napari_mnn.blocks.sink import SCRATCH, MemorySink, StoreSink
@@ -18,6 +18,7 @@ from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.spool import read_once
 from napari_mnn.blocks.tally import Tally
 from napari_mnn.blocks.task import Task
+from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling, within
 from napari_mnn.blocks.workers import Workers, workers
 
@@ -60,11 +61,31 @@ def stream(
         source = source.mapped(lambda array: read_once(array, block, scratch, progress.update))
         team = stack.enter_context(workers(task, client, progress))
         run = _Run(source, task, tiling, sink, team, progress, sink.journal(), Tally())
-        for problem in problems:
-            run.solve_problem(problem)
+        steps = (step for problem in problems for step in run.steps(problem))
+        with team.working_ahead(run.solve, steps) as done:
+            for step in done:
+                run.finish(step)
+                del step  # or its arrays would stay while the next is read
     if not run.tally.observed:
         raise ValueError(NOTHING_OBSERVED.format(""))
     return run.tally
+
+
+@dataclass
+class _Step:
+    """A block on its way. A `replayed` one is solved only for what overhangs the next layer.
+
+    The last of a layer has the `checksum` of that layer's input.
+    """
+
+    problem: tuple[int, ...]
+    blender: Blender
+    position: Position
+    block: Block
+    tiles: dict[Position, Block]
+    replayed: bool
+    checksum: int | None = None
+    solved: dict[Position, Solved] = field(default_factory=dict)
 
 
 @dataclass
@@ -78,23 +99,33 @@ class _Run:
     journal: list[Any]
     tally: Tally
 
-    def solve_problem(self, problem: tuple[int, ...]) -> None:
+    def steps(self, problem: tuple[int, ...]) -> Iterator[_Step]:
+        """Read and cut the blocks of a problem that are still to be solved."""
+        tiling, blender = self.tiling, Blender(self.tiling, self.workers.pool.map)
         overview = Overview(self.source, problem, self.task.stripes, self.progress.update)
-        blender = Blender(self.tiling)
+
+        def read(position: Position, replayed: bool) -> _Step:
+            span, tiles = tiling.span(position), tiling.tiles(position)
+            block, last = overview.block(span), tiles[-1][tiling.outer]
+            regions = {
+                t: tiling.region(t) for t in tiles if not replayed or t[tiling.outer] == last
+            }
+            cut = {t: overview.anchored(block[within(r, span)], r) for t, r in regions.items()}
+            return _Step(problem, blender, position, block, cut, replayed)
+
         skipped: list[Position] = []
-        for layer in self.tiling.layers():
+        for layer in tiling.layers():
             if self._was_finished(overview, layer):
                 skipped = layer
                 continue
-            for position in skipped:
-                self._replay(overview, blender, position)
+            yield from (read(position, replayed=True) for position in skipped)
             skipped, checksum = [], 0
             for position in layer:
-                block = overview.block(self.tiling.span(position))
+                step = read(position, replayed=False)
                 if isinstance(self.sink, StoreSink):
-                    checksum = block.checksum(checksum)
-                self._solve_block(problem, overview, blender, position, block)
-            self.sink.record({"checksum": checksum, "tally": asdict(self.tally)})
+                    checksum = step.block.checksum(checksum)
+                    step.checksum = checksum if position == layer[-1] else None
+                yield step
 
     def _was_finished(self, overview: Overview, layer: list[Position]) -> bool:
         """Whether an earlier run wrote this layer, from input that has not changed since."""
@@ -112,45 +143,28 @@ class _Run:
         self.progress.finish(None, sum(len(self.tiling.tiles(position)) for position in layer))
         return True
 
-    def _replay(self, overview: Overview, blender: Blender, position: Position) -> None:
-        """Solve again the tiles of a finished block that overhang the layer after it."""
-        outer, tiles = self.tiling.outer, self.tiling.tiles(position)
-        tiles = [tile for tile in tiles if tile[outer] == tiles[-1][outer]]
-        block = overview.block(self.tiling.span(position))
-        solved = self.workers.solve(self._cut(overview, position, block, tiles), counted=False)
-        blender.add(position, block, zip(tiles, solved, strict=True))
+    def solve(self, step: _Step) -> _Step:
+        solved = self.workers.solve(list(step.tiles.values()), counted=not step.replayed)
+        return replace(step, tiles={}, solved=dict(zip(step.tiles, solved, strict=True)))
 
-    def _cut(
-        self, overview: Overview, position: Position, block: Block, tiles: list[Position]
-    ) -> list[Block]:
-        span, regions = self.tiling.span(position), map(self.tiling.region, tiles)
-        return [overview.anchored(block[within(region, span)], region) for region in regions]
-
-    def _solve_block(
-        self,
-        problem: tuple[int, ...],
-        overview: Overview,
-        blender: Blender,
-        position: Position,
-        block: Block,
-    ) -> None:
-        tiles, axes = self.tiling.tiles(position), self.source.axes
-        solved = self.workers.solve(self._cut(overview, position, block, tiles))
-        for tile in solved:
-            if tile.findings is not None:
-                self.tally.add(tile.findings)
-        sums = blender.add(position, block, zip(tiles, solved, strict=True))
-        own = self.tiling.own(position)
-        block = block[within(own, self.tiling.span(position))]
-        with self.sink.writing(axes.index(problem, own)) as arrays:
+    def finish(self, step: _Step) -> None:
+        """Blend a solved block, write it, and count it."""
+        sums = step.blender.add(step.position, step.block, step.solved)
+        if step.replayed:
+            return
+        own, axes = self.tiling.own(step.position), self.source.axes
+        block = step.block[within(own, self.tiling.span(step.position))]
+        with self.sink.writing(axes.index(step.problem, own)) as arrays:
 
             def write(planes: slice) -> int:
                 out = {name: axes.arrange(array)[:, planes] for name, array in arrays.items()}
                 return write_outputs(self.task, block[(planes,)], sums[:, :, planes], out)
 
-            depth = block.values.shape[1]
-            step = max(1, 2**18 * depth // block.values.size)
-            parts = [slice(start, start + step) for start in range(0, depth, step)]
-            self.tally.outliers += sum(self.workers.pool.map(write, parts))
+            self.tally.outliers += sum(self.workers.pool.map(write, slabs(block.values)))
         self.tally.observed += int(np.count_nonzero(block.observed))
         self.tally.filled += int(np.count_nonzero(block.missing))
+        for tile in step.solved.values():
+            if tile.findings is not None:
+                self.tally.add(tile.findings)
+        if step.checksum is not None:
+            self.sink.record({"checksum": step.checksum, "tally": asdict(self.tally)})

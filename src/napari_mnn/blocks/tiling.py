@@ -128,8 +128,9 @@ class Tiling:
     def region(self, tile: Position) -> Region:
         return tuple(cut.tiles[i] for cut, i in self._along(tile))
 
-    def weight(self, tile: Position) -> NDArray[np.float32]:
+    def weight(self, tile: Position, planes: slice) -> NDArray[np.float32]:
         windows = [cut.weights[i] for cut, i in self._along(tile)]
+        windows[0] = windows[0][planes]
         return functools.reduce(lambda inner, w: np.multiply.outer(w, inner), reversed(windows))
 
     def _along(self, position: Position) -> Iterator[tuple[Cut, int]]:
