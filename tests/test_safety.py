@@ -114,8 +114,10 @@ def test_keep_protects_values(scene, denoise):
 
 
 def scattered(shape, seed):
-    """Two one-frame spots in every plane, as `shape(row, column)` draws them."""
-    places = np.random.default_rng(seed).uniform(2, 45, (40, 2, 2))
+    """Two one-frame spots in every plane, as `shape(row, column)` draws them, no two in a place."""
+    rng = np.random.default_rng(seed)
+    grid = 4 + 5 * np.argwhere(np.ones((9, 9))) + rng.uniform(-0.5, 0.5, (81, 2))
+    places = rng.permutation(grid)[:80].reshape(40, 2, 2)
     return np.array([sum(shape(*place) for place in plane) for plane in places])
 
 

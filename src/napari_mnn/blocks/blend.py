@@ -72,12 +72,13 @@ def write_outputs(
             np.subtract(restored, block.stripes, out=restored, where=block.observed)
         np.divide(estimate, votes, out=estimate, where=outlier)  # only the tiles that voted count
         restored[out["replaced"]] = cast(estimate[out["replaced"]], restored.dtype)
-    difference: Any = {"dtype": out["sparse"].dtype, "casting": "unsafe"}
-    with np.errstate(over="ignore"):
-        np.subtract(block.values, restored, out=out["sparse"], where=outlier, **difference)
-        if "noise" in out:
-            inlier = block.observed & ~outlier
-            np.subtract(block.values, restored, out=out["noise"], where=inlier, **difference)
+    with np.errstate(over="ignore", invalid="ignore"):
+        taken = np.subtract(block.values, restored, dtype=out["sparse"].dtype, casting="unsafe")
+    if not block.observed.all():
+        taken = np.where(block.observed, taken, 0)
+    out["sparse"] += taken * outlier
+    if "noise" in out:
+        out["noise"] += np.where(outlier, 0, taken)
     return int(np.count_nonzero(outlier))
 
 

@@ -95,10 +95,12 @@ def _spread(values: NDArray[Any], observed: Mask) -> float:
     """The central 98% of the range, but never dwarfed by rare values that a neighbour confirms."""
     ordered = sample(values, observed, 4000)
     tail = len(ordered) // 100
-    size = np.abs(values).ravel()
-    confirmed = float(np.minimum(size[1:], size[:-1]).max(initial=0))
-    spread = max(float(ordered[-1 - tail]) - float(ordered[tail]), 1e-3 * confirmed)
-    return min(spread or float(size.max()) or 1.0, float(np.finfo(values.dtype).max))
+    spread = float(ordered[-1 - tail]) - float(ordered[tail])
+    largest = max(float(values.max()), -float(values.min()))
+    if 1e-3 * largest > spread:
+        size = np.abs(values).ravel()
+        spread = max(spread, 1e-3 * float(np.minimum(size[1:], size[:-1]).max(initial=0)))
+    return min(spread or largest or 1.0, float(np.finfo(values.dtype).max))
 
 
 def _unscale(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, like, namespace, per_tile, real, to_numpy
 from napari_mnn.solver.filters import Matrix, across_planes
-from napari_mnn.solver.neighbours import BRIEF, around
+from napari_mnn.solver.neighbours import BRIEF, Offsets, around
 
 SPARSE, DENSE = 0.005, 0.03
 """Chances of a like neighbour. Below the first, two are company enough. Above the second, counting
@@ -42,7 +42,7 @@ def in_company(error: Array, doubted: Array, chance: NDArray[np.float64]) -> tup
         return positions, positions
     tile = positions // math.prod(error.shape[1:])
     ring = 3 ** (error.ndim - 2) - 1
-    offsets = np.r_[_beside(error.ndim - 2), _along(BRIEF, error.ndim - 2)]
+    offsets = _beside(error.ndim - 2) + _along(BRIEF, error.ndim - 2)
     at, inside = around(positions, error.shape, offsets)
     own = error.reshape(-1)[positions]
     ratio = like(np.where(chance < SPARSE, SIDES, CORNERS), error)[tile]
@@ -83,14 +83,14 @@ def _binomial(trials: NDArray[np.intp], hits: NDArray[np.intp], chance: Any) -> 
     return ways * chance**hits * (1 - chance) ** (trials - hits)
 
 
-def _along(reach: int, dimensions: int) -> NDArray[np.intp]:
-    """The offsets to a value's pixel in the nearest planes."""
-    return np.outer(np.r_[-reach:0, 1 : reach + 1], np.eye(1 + dimensions, dtype=np.intp)[0])
+def _along(reach: int, dimensions: int) -> Offsets:
+    """To a value's pixel in the nearest planes."""
+    return tuple((step, *[0] * dimensions) for step in range(-reach, reach + 1) if step)
 
 
-def _beside(dimensions: int) -> NDArray[np.intp]:
-    """The offsets to the pixels around a value."""
-    return np.array([(0, *s) for s in itertools.product((-1, 0, 1), repeat=dimensions) if any(s)])
+def _beside(dimensions: int) -> Offsets:
+    """To the pixels around a value."""
+    return tuple((0, *s) for s in itertools.product((-1, 0, 1), repeat=dimensions) if any(s))
 
 
 def _needs(

@@ -66,7 +66,7 @@ class Convex:
         pace = ROBUST if self.robust else COMPLETION
         t, change = np.full(len(mu), pace.first), np.ones(len(mu))
         for i in range(self.max_num_iter):
-            drift = state.norm.shrink(t / lam, floor=max(pace.fade**i, 1e-3))
+            drift = state.norm.shrink(t / lam, floor=max(pace.fade**i, 1e-3), turn=i % 2 == 0)
             t = t * change
             primal, dual, size = state.advance(t, change)
             unit = np.clip(size / 0.1, 1e-4, 1)  # less than 1 where outliers dwarf the signal
@@ -81,8 +81,7 @@ class Convex:
         (estimate,) = outcome.kept
         outlier = (estimate != batch.values) & batch.observed & self.robust
         weight = np.full(len(mu), lam) if self.robust else mu * batch.spread
-        trusted = batch.observed & (abs(estimate - batch.values) < 0.2)
-        return outcome.solution(estimate, outlier, trusted, weight=weight)
+        return outcome.solution(estimate, outlier, batch.observed, weight=weight)
 
     def _weights(self, batch: Batch) -> tuple[float, NDArray[np.float64]]:
         """λ, which for completion only scales the step, and each tile's μ in scaled units."""
@@ -120,31 +119,28 @@ class _Splitting:
 
         def work(part: slice) -> Array:
             z, dual, values = self.z[:, part], self._dual[:, part], self._values[:, part]
-            gap = self.norm.read(part)
-            gap -= z
-            total = xp.vecdot(flat(gap), flat(gap))
-            gap *= RELAXATION
-            dual += gap
-            dual *= rescale
-            dual += z  # for now it holds v, and `gap` is free for the new z
+            v = self.norm.read(part)
+            v -= z
+            total = xp.vecdot(flat(v), flat(v))
+            v *= RELAXATION
+            v += dual
+            v *= rescale
+            v += z
+            v -= values
             if pull is None:
-                new = xp.maximum(xp.subtract(dual, step, out=gap), values, out=gap)
-                new = xp.minimum(new, dual + step, out=gap)
-                if self._observed is not None:
-                    new = xp.where(self._observed[:, part], new, dual)
+                xp.clip(v, -step, step, out=dual)
             else:
-                new = xp.subtract(values, dual, out=gap)
-                new *= pull
-                if self._observed is not None:
-                    new *= self._observed[:, part]
-                new += dual
-            z -= new
+                xp.multiply(v, pull, out=dual)
+            if self._observed is not None:
+                dual *= self._observed[:, part]
+            v -= dual  # exactly zero where the data is held
+            v += values
+            z -= v
             moved = xp.vecdot(flat(z), flat(z)) / RELAXATION**2
-            size = xp.vecdot(flat(new), flat(new))
-            z[...] = new
-            dual -= new
-            new -= dual
-            self.norm.write(part, new)
+            z[...] = v
+            size = xp.vecdot(flat(v), flat(v))
+            v -= dual
+            self.norm.write(part, v)
             return xp.sum(xp.stack([total, moved, size]), axis=2)
 
         total, moved, size = to_numpy(sum(self._map(work, self.norm.by_plane))).astype(float)

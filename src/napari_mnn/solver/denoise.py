@@ -17,10 +17,10 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import across_space, averaging, bell, dct, distances, unshared
+from napari_mnn.solver.filters import across_space, averaging, bell, dct, distances
 from napari_mnn.solver.local import Frame, Windows
 from napari_mnn.solver.patches import filter_alike
-from napari_mnn.solver.spots import BACKGROUND, COMMON
+from napari_mnn.solver.spots import COMMON, own_detail, usual
 
 PILOT, FINAL = Windows(8, side=8, along=0.75, across=0.5), Windows(8, side=6, along=0.5, across=0.5)
 
@@ -74,19 +74,14 @@ def _with_events(result: Array, removed: Array, variance: Array) -> Array:
     in what they removed, or it stands out from what the other planes predict and was lowered.
     """
     xp, space = namespace(result), result.shape[2:]
-    noisy = result + removed
-    own = unshared(noisy - by_plane(plane_mean(noisy), noisy))
-    wide = [like(averaging(bell(n, BACKGROUND)), own) for n in space]
-    own -= across_space(wide, own)
-    back = xp.zeros_like(result)
+    own, back = own_detail(result + removed), xp.zeros_like(result)
     for width in SPOT_WIDTHS:
         spot = [like(bell(n, width), own) for n in space]
         noise = xp.sqrt(across_space([matrix * matrix for matrix in spot], variance))
         lost, seen = across_space(spot, removed) / noise, across_space(spot, own) / noise
         lowered = lost * xp.sign(seen) > 1.5
         seen *= seen
-        usual = across_space(wide, xp.minimum(seen, 9 * by_plane(plane_mean(seen), seen)))
-        score = xp.maximum(lost * lost, lowered * seen / (usual / 2).clip(1, math.inf))
+        score = xp.maximum(lost * lost, lowered * seen / (usual(seen) / 2).clip(1, math.inf))
         back += across_space(spot, (score / SURE**2 - 1).clip(0, 1))
     return result + removed * (2 * back).clip(0, 1)
 

@@ -1,12 +1,16 @@
 """What the values beside a value say of it: predictions that need no model."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, like, namespace, real
 from napari_mnn.solver.filters import Matrix, across_planes, across_space, bell
+
+Offsets = tuple[tuple[int, ...], ...]
+"""Steps from a value: along the planes, then along each spatial axis."""
 
 BRIEF = 3
 """An outlier lasts at most this many planes."""
@@ -23,28 +27,30 @@ def shifted(array: Array) -> list[Array]:
     return moved or [array, array]
 
 
-def around(
-    positions: Array, shape: tuple[int, ...], offsets: NDArray[np.intp]
-) -> tuple[Array, Array]:
-    """Flat positions moved by each of `offsets` (over planes and space), as offsets × positions.
+def around(positions: Array, shape: Sequence[int], offsets: Offsets) -> tuple[Array, Array]:
+    """Flat positions in a batch of `shape`, moved by each offset, as offsets × positions.
 
     Also returns whether each move stays in its tile. One that does not goes the other way.
     """
-    xp = namespace(positions)
-    at, inside, stride = positions, positions >= 0, 1
-    for length, steps in zip(shape[:0:-1], offsets.T[::-1], strict=True):
-        if steps.any():
-            here = np.arange(length)
-            ahead = here + steps[:, None]
-            fits = (ahead >= 0) & (ahead < length)
-            moves = (
-                np.where(fits, ahead, here - steps[:, None]).clip(0, length - 1) - here
-            ) * stride
-            place = positions // stride % length
-            at = at + xp.take(xp.asarray(moves, device=at.device), place, axis=1)
-            inside = inside & xp.take(xp.asarray(fits, device=at.device), place, axis=1)
-        stride *= length
+    xp, at, inside = namespace(positions), positions, positions >= 0
+    for stride, length, *tables in _moves(tuple(shape[1:]), offsets):
+        place = positions // stride % length
+        moves, fits = (xp.take(xp.asarray(t, device=at.device), place, axis=1) for t in tables)
+        at, inside = at + moves, inside & fits
     return at, inside
+
+
+@lru_cache(32)
+def _moves(shape: tuple[int, ...], offsets: Offsets) -> list[tuple[int, int, Array, Array]]:
+    """For each axis that is moved along: its stride, its length, and tables by offset and place."""
+    tables = []
+    for axis, (length, steps) in enumerate(zip(shape, np.array(offsets).T[..., None], strict=True)):
+        here, stride = np.arange(length), math.prod(shape[axis + 1 :])
+        fits = (here + steps >= 0) & (here + steps < length)
+        moves = (here + np.where(fits, steps, -steps)).clip(0, length - 1) - here
+        if steps.any():
+            tables.append((stride, length, moves * stride, fits))
+    return tables
 
 
 def beside(array: Array) -> Array:
@@ -95,14 +101,10 @@ def _sharpest_bend(own: Array, detail: Array) -> Array:
 
 def steady_detail(detail: Array, weight: Array, apart: Matrix) -> Array:
     """The `detail` of each pixel in the nearest planes, as far as it keeps from plane to plane."""
-    seen = detail * weight
-    close, wide = (
-        like((1 + apart**2) ** -2.0, detail),
-        like(np.exp(-apart / 3) * (apart < 24), detail),
-    )
-    steady = across_planes(wide, seen) ** 2
-    steady /= across_planes(wide, weight) * across_planes(wide, seen * detail) + 1e-20
-    return steady * across_planes(close, seen) / (across_planes(close, weight) + 1e-20)
+    seen, near = detail * weight, like(np.exp(-apart / 2) * (apart < 24), detail)
+    total, count, energy = (across_planes(near, array) for array in (seen, weight, seen * detail))
+    mean = total / (count + 1e-20)
+    return mean * (mean * total / (energy + 1e-20))
 
 
 def near_mode(values: Array, weight: Array, span: Array, apart: Matrix) -> Array:

@@ -52,10 +52,11 @@ class NuclearNorm:
         planes = planes.view(self._xp.complex64).reshape(shape)
         return fft(planes).irfftn(planes, s=self._space, axes=self._axes, norm="ortho")
 
-    def shrink(self, tau: NDArray[Any], floor: float) -> NDArray[Any]:
+    def shrink(self, tau: NDArray[Any], floor: float, turn: bool) -> NDArray[Any]:
         """Take the step of τ‖A·‖* for the current W, refit W, and return its relative change.
 
-        An eigenvalue of W at zero would stay there, so each is at least `floor`·τ.
+        An eigenvalue of W at zero would stay there, so each is at least `floor`·τ. Unless W is
+        to `turn`, only its eigenvalues are refitted, which needs no matrix product.
         """
         xp, before = self._xp, self._w
         step = per_tile(tau, before)
@@ -71,13 +72,19 @@ class NuclearNorm:
         def work(part: slice) -> Array:
             components = basis.mT @ self._spectrum[..., part]
             components /= w + self._power[part]
-            self._spectrum[..., part] = back @ components
-            return self._gram(components, part) if self._convolves else 0
+            xp.matmul(back, components, out=self._spectrum[..., part])
+            if not self._convolves:
+                return 0
+            components *= self._root[part]
+            return components @ components.mT if turn else xp.vecdot(components, components)
 
         gram = sum(self._map(work, self._by_frequency))
-        if self._convolves:
+        if self._convolves and turn:
             self._refit(w * gram * w.mT)
-        change = xp.sum(xp.abs(self._w - before), axis=1) / (xp.sum(self._w, axis=1) + step[:, 0])
+        elif self._convolves:
+            self._w = w[..., 0] * xp.sqrt(gram)
+        moved = xp.abs(xp.sort(self._w, axis=1) - xp.sort(before, axis=1))
+        change = xp.sum(moved, axis=1) / (xp.sum(self._w, axis=1) + step[:, 0])
         return to_numpy(change)
 
     def _fit_to_spectrum(self) -> None:

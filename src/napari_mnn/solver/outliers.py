@@ -84,9 +84,10 @@ class Outliers:
         self._shares = self._kinds / (xp.sum(self._kinds, axis=(1, 2), keepdims=True) + 1e-6)
         self._rates = like(np.tile([[FIRST_RATE], [0], [0]], (len(values), 1, 1)), values)
         self.inlier, self.closeness = self._observed * 1, self._observed
-        self._piles = [real(pile) for pile in piles] if bool(xp.any(piles[0] | piles[1])) else []
+        places = (xp.nonzero(pile.reshape(-1))[0] for pile in piles)
+        self._piles = [(at, at // math.prod(values.shape[1:])) for at in places]
         self._highest = 1 + 0 * self._rates
-        if self._piles:
+        if any(len(at) for at, _ in self._piles):
             self._doubt_piles(piles)
 
     @property
@@ -114,7 +115,7 @@ class Outliers:
             self._rates[:, kind, 0], self._highest[:, kind, 0] = rate, 1.5 * rate
             rate = by_plane(rate, values)
             if bool(xp.any(rate > SCATTERED)):
-                excess = self._piles[kind - 1] - (0.4 + 0.6 * rate) * self._observed
+                excess = real(pile) - (0.4 + 0.6 * rate) * self._observed
                 scattered = across_planes(stack, across_space(box, excess)) < 0
                 self.inlier *= ~(pile & scattered & (rate > SCATTERED) & ~batch.keep)
 
@@ -160,13 +161,12 @@ class Outliers:
         self._fit_rates(xp.where(plain, PEAK * self._sample(odds), self._sample(tail)))
         rates = (self._rates + RAREST) / self._inlier_share()
         against = by_plane(rates[:, 0] / PEAK * (self._rates[:, 0] < HOPELESS) + 1e-30, odds)
-        if self._piles:
-            # An inlier is on a pile if it was clipped: a tail probability in place of a density.
-            odds = xp.where(self.plain, odds, (0.16 + 0.84 * tail * tail * tail) * tail)
-            against = against * self.plain + 1e-30
-            for kind, pile in enumerate(self._piles, 1):
-                against += pile * by_plane(rates[:, kind], odds)
         odds /= odds + against
+        for kind, (at, tile) in enumerate(self._piles, 1):
+            # An inlier is on a pile if it was clipped: a tail probability in place of a density.
+            clipped = tail.reshape(-1)[at]
+            clipped *= 0.16 + 0.84 * clipped * clipped * clipped
+            odds.reshape(-1)[at] = clipped / (clipped + rates[:, kind, 0][tile])
         if self._gaps:
             odds *= self._observed
         self.inlier = odds if self._keep is None else xp.maximum(odds, self._keep)

@@ -52,7 +52,9 @@ def _is_blunt(batch: Batch, error: Array, estimate: Array, asked: Array) -> Arra
     steps = np.eye(error.ndim - 1, dtype=np.intp)[1:][np.greater(error.shape[2:], 1)]
     if len(positions) == 0 or len(steps) == 0:
         return asked
-    ring, outer = (around(positions, error.shape, n * np.r_[steps, -steps])[0] for n in (1, 2))
+    offsets = np.concatenate([n * steps for n in (1, -1, 2, -2)]).tolist()
+    at = around(positions, error.shape, tuple(map(tuple, offsets)))[0]
+    ring, outer = at[: 2 * len(steps)], at[2 * len(steps) :]
     values, observed, estimate = (a.reshape(-1) for a in (batch.values, batch.observed, estimate))
     own, error = values[positions], error.reshape(-1)[positions]
     beside, beyond = xp.mean(estimate[ring], axis=0), xp.mean(estimate[outer], axis=0)

@@ -122,9 +122,10 @@ def _start(batch: Batch, judge: Outliers | None) -> tuple[Array, Array]:
         filled = _rough_fill(batch, judge.inlier)
         weight = judge.start(median_prediction(batch.values, batch.observed, filled, apart))
     spatial = beside(_rough_fill(batch, weight))
+    detail = batch.values - spatial
     if judge is not None:
-        weight = judge.find_targets(batch.values - spatial)
-    guess = spatial + steady_detail(batch.values - spatial, weight, apart)
+        weight = judge.find_targets(detail)
+    guess = spatial + steady_detail(detail, weight, apart)
     return weight, guess + weight * (batch.values - guess)
 
 

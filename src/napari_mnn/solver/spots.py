@@ -10,7 +10,6 @@ import math
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import (
     Array,
@@ -24,7 +23,7 @@ from napari_mnn.solver.arrays import (
 )
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import Matrix, across_space, averaging, bell, distances, unshared
-from napari_mnn.solver.neighbours import around
+from napari_mnn.solver.neighbours import Offsets, around
 
 COMMON = 0.005
 """With fewer outliers than this, a spot has company enough to be kept without its shape."""
@@ -51,7 +50,10 @@ def recover_spots(
     common = tile_mean(doubted) > COMMON * tile_mean(batch.observed)
     if not bool(xp.any(common)):
         return predicted, inlier
-    background, variance = _background(batch, predicted + inlier * (values - predicted))
+    estimate = predicted + inlier * (values - predicted)
+    own = own_detail(estimate)
+    background = estimate - own
+    variance = usual(own * own) + per_tile(batch.step**2 + 1e-6, own)
     error = (values - background) * plain
     rate = tile_mean(doubted & plain) / (tile_mean(plain) + 1e-6) + 1e-3
     agreement = _agreement(error, variance, plain, doubted)
@@ -81,12 +83,21 @@ def recover_spots(
     return predicted, inlier
 
 
-def _background(batch: Batch, estimate: Array) -> tuple[Array, Array]:
-    """What the other planes and a wide blur say of each value, and the variance about that."""
-    own = unshared(estimate - by_plane(plane_mean(estimate), estimate))
-    blur = [like(averaging(bell(n, BACKGROUND)), own) for n in own.shape[2:]]
-    own -= across_space(blur, own)
-    return estimate - own, across_space(blur, own * own) + per_tile(batch.step**2 + 1e-6, own)
+def own_detail(planes: Array) -> Array:
+    """What neither the other planes nor a wide blur can say of each value."""
+    own = unshared(planes - by_plane(plane_mean(planes), planes))
+    return own - _blurred(own)
+
+
+def usual(square: Array) -> Array:
+    """The mean of `square` around each value, to which a spot adds little."""
+    return _blurred(namespace(square).minimum(square, 9 * by_plane(plane_mean(square), square)))
+
+
+def _blurred(array: Array) -> Array:
+    return across_space(
+        [like(averaging(bell(n, BACKGROUND)), array) for n in array.shape[2:]], array
+    )
 
 
 def _agreement(error: Array, variance: Array, plain: Array, doubted: Array) -> Array:
@@ -128,7 +139,7 @@ def _density(error: Array, variance: Array) -> Array:
 
 
 @cache
-def _shapes(dimensions: int) -> tuple[NDArray[np.intp], Matrix]:
+def _shapes(dimensions: int) -> tuple[Offsets, Matrix]:
     """A window's offsets, from its middle outwards, and shapes on them: Gaussian and flat."""
     grid = itertools.product(range(-2, 3), repeat=dimensions)
     offsets = np.array(sorted(grid, key=lambda offset: np.dot(offset, offset)))
@@ -137,4 +148,4 @@ def _shapes(dimensions: int) -> tuple[NDArray[np.intp], Matrix]:
     squares = ((offsets - centres[:, None]) ** 2).sum(axis=2)
     flat = [np.abs(offsets).max(axis=1) <= reach for reach in (1, 2)]
     shapes = np.vstack([*(np.exp(-squares / (2 * width**2)) for width in WIDTHS), *flat])
-    return np.pad(offsets, [(0, 0), (1, 0)]), shapes
+    return tuple((0, *offset) for offset in offsets.tolist()), shapes

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, flat, namespace, to_numpy
+from napari_mnn.solver.arrays import Array, flat, namespace, plane_mean, to_numpy
 from napari_mnn.solver.batch import Batch, Findings, Solution
+
+GROSS = 0.2
+"""A value that a method moves by this share of the spread says nothing about the noise."""
 
 
 class Outcome:
@@ -40,11 +43,11 @@ class Outcome:
     ) -> Solution:
         """Add singular values and, unless it is given, the noise level to a method's figures."""
         xp, spread = namespace(estimate), self._batch.spread
-        planes = flat(estimate) - xp.mean(flat(estimate), axis=2, keepdims=True)
+        planes = flat(estimate) - plane_mean(estimate)
         squares = to_numpy(xp.linalg.eigvalsh(xp.astype(planes @ planes.mT, xp.float64)))
         singular = np.sqrt(squares[:, ::-1].clip(0)) * spread[:, None]
         if "noise_level" not in figures:
-            figures["noise_level"] = _noise_level(self._batch, trusted) * spread
+            figures["noise_level"] = _noise_level(self._batch, estimate, trusted) * spread
         findings = [
             Findings(
                 not self._running[tile],
@@ -57,13 +60,12 @@ class Outcome:
         return Solution(estimate, outlier, findings)
 
 
-def _noise_level(batch: Batch, trusted: Array) -> NDArray[np.float64]:
+def _noise_level(batch: Batch, estimate: Array, trusted: Array) -> NDArray[np.float64]:
     """From differences between neighbours, along the stack and the last axis, in a few rows."""
     rows = slice(None, None, trusted.shape[2] // 4 + 1 if trusted.ndim > 3 else 1)
+    values, estimate, trusted = (to_numpy(a[:, :, rows]) for a in (batch.values, estimate, trusted))
     levels = []
-    for change in np.where(
-        to_numpy(trusted[:, :, rows]), to_numpy(batch.values[:, :, rows]), np.nan
-    ):
+    for change in np.where(trusted & (abs(estimate - values) < GROSS), values, np.nan):
         for axis in (0, -1):
             finer = np.diff(change, axis=axis) / np.float32(2**0.5)
             change = finer if np.count_nonzero(np.isfinite(finer)) >= 10 else change
