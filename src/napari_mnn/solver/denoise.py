@@ -13,6 +13,7 @@ from napari_mnn.solver.arrays import (
     namespace,
     per_tile,
     plane_mean,
+    real,
     tile_mean,
     to_numpy,
 )
@@ -53,18 +54,21 @@ def remove_noise(batch: Batch, values: Array, variance: Array, weight: Array) ->
 
 
 def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Array:
-    """Among many impulses, weights from the noise's own Gaussian, whose tails are the lighter."""
-    xp = namespace(error)
-    found = tile_mean((weight < 0.5) & batch.observed) / tile_mean(batch.observed)
+    """Among many impulses, weights from the noise's own Gaussian, whose tails are the lighter.
+
+    Among few, a value that is not an outlier counts in full.
+    """
+    xp, held = namespace(error), weight >= 0.5
+    found = tile_mean(~held & batch.observed) / tile_mean(batch.observed)
     if not bool(xp.any(found > COMMON)):
-        return weight
+        return real(held)
     rate, width = (
         (1.7 * found).clip(1e-6, 0.9),
         2.2 * variance,
     )  # the noise hides the other impulses
     inlier = xp.exp(-(error * error / width).clip(0, 50)) / xp.sqrt(math.pi * width)
     inlier /= inlier + rate / (1 - rate) / per_tile(batch.span, error)
-    return xp.where((found > COMMON) & (weight < 1), inlier * batch.observed, weight)
+    return xp.where((found > COMMON) & (weight < 1), inlier * batch.observed, real(held))
 
 
 def _with_events(result: Array, removed: Array, variance: Array) -> Array:

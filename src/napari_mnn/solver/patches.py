@@ -11,10 +11,10 @@ from napari_mnn.solver.filters import across_planes
 COMPONENTS, MOST_SIDE, MOST_VALUES = 10, 6, 90
 """A patch spans the strongest principal components, and as many pixels as keep it this small."""
 
-GROUP = 90
+GROUP = 40
 """About how many patches make a group."""
 
-CAUTION = 1.3
+CAUTION = 1.5
 """The noise counts for this much more, as a group's covariance holds some of it."""
 
 
@@ -79,12 +79,14 @@ def _once(count: int, listed: int) -> list[int]:
 
 
 def _wiener(noisy: Array, variance: Array, guide: Array) -> Array:
-    """Filter tiles × groups × members × values with the covariance of each group of `guide`."""
-    xp = namespace(guide)
-    mean, noise = (xp.mean(array, axis=2, keepdims=True) for array in (guide, CAUTION * variance))
-    guide = xp.astype(guide - mean, xp.float64)
-    covariance = guide.mT @ guide / guide.shape[2]
-    eye = xp.eye(guide.shape[3], dtype=xp.float64, device=guide.device)
-    covariance += eye * (noise + 1e-12 * covariance)
-    solved = xp.linalg.solve(covariance, xp.astype(noisy - mean, xp.float64).mT)
-    return noisy - noise * real(solved.mT)
+    """Filter tiles × groups × members × values with the covariance of each group of `guide`.
+
+    It is solved over the members, which are fewer than the values.
+    """
+    xp, members = namespace(guide), guide.shape[2]
+    mean, noise = (xp.mean(array, axis=2, keepdims=True) for array in (guide, variance))
+    sigma = xp.sqrt(CAUTION * noise)
+    noisy, guide = (xp.astype((array - mean) / sigma, xp.float64) for array in (noisy, guide))
+    gram = guide @ guide.mT
+    gram += xp.eye(members, dtype=xp.float64, device=guide.device) * (members + 1e-12 * gram)
+    return mean + sigma * real(noisy @ guide.mT @ xp.linalg.solve(gram, guide))

@@ -6,8 +6,11 @@ from napari_mnn.solver.arrays import Array, namespace, per_tile, real, tile_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.neighbours import around, shifted
 
-RARE = 0.02
+RARE = 0.005
 """Up to this share, outliers are checked one by one; beyond it, as a population."""
+
+FAINT, FAR = 5, 7
+"""In σ: a rare outlier must be beyond the first, and enough of a population beyond the second."""
 
 
 def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plain: Array) -> Array:
@@ -17,9 +20,11 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
     if not bool(xp.any(doubted)):
         return inlier
     estimate, size = predicted + inlier * error, xp.abs(error)
-    far = (closeness < 4 / (4 + 7**2)) & (size > 3 * _roughness(estimate))
+    far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(estimate))
     observed = tile_mean(batch.observed)
-    spared = _is_blunt(batch, error, estimate, doubted & (tile_mean(doubted) <= RARE * observed))
+    rare = doubted & (tile_mean(doubted) <= RARE * observed)
+    faint = rare & (closeness > 4 / (4 + FAINT**2))
+    spared = faint | _is_blunt(batch, error, estimate, rare & ~faint)
     for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
         if bool(xp.any(members)):
             population = _Population(real(members), observed)
