@@ -14,6 +14,9 @@ COMPONENTS, MOST_SIDE, MOST_VALUES = 10, 6, 90
 GROUP = 40
 """About how many patches make a group."""
 
+PLANES_FOR_ALL = 32
+"""With fewer planes, not every patch is taken, so that the cost per value stays about the same."""
+
 CAUTION = 1.5
 """The noise counts for this much more, as a group's covariance holds some of it."""
 
@@ -24,8 +27,15 @@ def filter_alike(noisy: Array, variance: Array, guide: Array) -> Array:
     count = min(COMPONENTS, guide.shape[1], MOST_VALUES // 3 ** len(space))
     side = min(MOST_SIDE, int((MOST_VALUES / count) ** (1 / len(space)) + 1e-6))
     shifts = itertools.product(*(range(min(side, n)) for n in space))
-    places = [max(1, n - side + 1) for n in space]
-    windows = [(..., *map(slice, shift, np.add(shift, places).tolist())) for shift in shifts]
+    hop = max(1, min((side + 1) // 2, round((PLANES_FOR_ALL / guide.shape[1]) ** (1 / len(space)))))
+    places = [max(0, n - side) // hop + 1 for n in space]
+    windows = [
+        (
+            ...,
+            *(slice(at, at + hop * (n - 1) + 1, hop) for at, n in zip(shift, places, strict=True)),
+        )
+        for shift in shifts
+    ]
     gram = xp.astype(flat(guide) @ flat(guide).mT, xp.float64)
     basis = real(xp.linalg.eigh(gram)[1][..., -count:]).mT
     strong = across_planes(basis, guide)
@@ -45,7 +55,7 @@ def filter_alike(noisy: Array, variance: Array, guide: Array) -> Array:
     for number, window in enumerate(windows):
         total[window] += patches[:, number]
         cover[window] += 1
-    return guide + across_planes(basis.mT, total / cover - strong)
+    return guide + across_planes(basis.mT, (total - cover * strong) / cover.clip(1, len(windows)))
 
 
 def _grouped(patches: Array) -> Array:

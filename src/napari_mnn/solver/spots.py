@@ -7,6 +7,7 @@ the values that fit it are taken back, and the shape fills in the rest.
 
 import itertools
 import math
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -45,42 +46,62 @@ def recover_spots(
     batch: Batch, predicted: Array, inlier: Array, plain: Array
 ) -> tuple[Array, Array]:
     """Return `predicted` and `inlier`, with the spots put back."""
-    xp, values = namespace(inlier), batch.values
+    xp, shape = namespace(inlier), inlier.shape
     doubted = (inlier < 0.5) & batch.observed
-    common = tile_mean(doubted) > COMMON * tile_mean(batch.observed)
-    if not bool(xp.any(common)):
+    if not bool(xp.any(tile_mean(doubted) > COMMON * tile_mean(batch.observed))):
         return predicted, inlier
-    estimate = predicted + inlier * (values - predicted)
-    own = own_detail(estimate)
-    background = estimate - own
-    variance = usual(own * own) + per_tile(batch.step**2 + 1e-6, own)
-    error = (values - background) * plain
-    rate = tile_mean(doubted & plain) / (tile_mean(plain) + 1e-6) + 1e-3
-    agreement = _agreement(error, variance, plain, doubted)
-    majority = xp.abs(agreement) > (0.2 + rate).clip(0.51, 0.95)
-    (centres,) = xp.nonzero((majority & common).reshape(-1))
-    anywhere = (rate / (1.002 - rate) / per_tile(batch.span, values)).reshape(-1)
-    offsets, shapes = _shapes(values.ndim - 2)
-    predicted, inlier, best = predicted * 1, inlier * 1, xp.zeros_like(values).reshape(-1)
-    step = max(512, math.prod(values.shape) // shapes.size)
-    for start in range(0, len(centres), step):
-        centre = centres[start : start + step]
-        at, inside = around(centre, values.shape, offsets)
-        seen, noise = plain.reshape(-1)[at] & inside, variance.reshape(-1)[centre]
-        side = xp.sign(agreement.reshape(-1)[centre])
-        odds = anywhere[centre // math.prod(values.shape[1:])]
-        evidence, spot, fits = _match(error.reshape(-1)[at] * side, seen, noise, odds, shapes)
+    search = _Search(batch, predicted + inlier * (batch.values - predicted), doubted, plain)
+    predicted, inlier = (array.reshape(-1) * 1 for array in (predicted, inlier))
+    surest = xp.zeros_like(inlier)
+    step = max(512, len(inlier) // _shapes(len(shape) - 2)[1].size)
+    for start in range(0, len(search.centres), step):
+        # Offset by offset, so that no value is written twice at once. It follows the surest spot.
+        for at, evidence, value, fits in search.examine(search.centres[start : start + step]):
+            won = evidence > surest[at]
+            at = at[won]
+            surest[at], predicted[at] = evidence[won], value[won]
+            inlier[at] = xp.maximum(inlier[at], fits[won])
+    return predicted.reshape(shape), inlier.reshape(shape)
+
+
+class _Search:
+    """Each value's error against a background without spots, and where such errors cluster."""
+
+    def __init__(self, batch: Batch, estimate: Array, doubted: Array, plain: Array) -> None:
+        xp, self._shape = namespace(estimate), estimate.shape
+        own = own_detail(estimate)
+        variance = usual(own * own) + per_tile(batch.step**2 + 1e-6, own)
+        seen = plain | (batch.observed & ~doubted)  # salt and pepper say nothing
+        error = (batch.values - estimate + own) * seen
+        rate = tile_mean(doubted & seen) / (tile_mean(seen) + 1e-6) + 1e-3
+        agreement = _agreement(error, variance, seen, doubted)
+        clustered = xp.abs(agreement) > (0.2 + rate).clip(0.51, 0.95)
+        clustered &= tile_mean(doubted) > COMMON * tile_mean(batch.observed)
+        (self.centres,) = xp.nonzero(clustered.reshape(-1))
+        self._anywhere = (rate / (1.002 - rate) / per_tile(batch.span, own)).reshape(-1)
+        self._by_centre = [array.reshape(-1) for array in (variance, xp.sign(agreement))]
+        self._by_value = [a.reshape(-1) for a in (estimate, own, error, seen, seen & ~doubted)]
+
+    def examine(self, centres: Array) -> Iterable[tuple[Array, ...]]:
+        """For each offset from the centres that are spots: flat positions, the spot's log-odds
+        (zero where it does not reach), its values, and the probability that those measured fit.
+        """
+        xp, (offsets, shapes) = namespace(centres), _shapes(len(self._shape) - 2)
+        at, inside = around(centres, self._shape, offsets)
+        variance, side = (array[centres] for array in self._by_centre)
+        estimate, own, error, seen, held = (array[at] for array in self._by_value)
+        anywhere = self._anywhere[centres // math.prod(self._shape[1:])]
+        evidence, spot, fits = _match(error * side, seen & inside, variance, anywhere, shapes)
         spot *= side
-        # Where spots overlap, each value follows the surest.
-        claim = evidence * (inside & (spot * spot > noise) & (evidence > EVIDENCE))
-        if bool(xp.any(claim > 0)):
-            for row, claims in enumerate(claim):
-                won = claims > best[at[row]]
-                here = at[row][won]
-                best[here] = claims[won]
-                predicted.reshape(-1)[here] = background.reshape(-1)[here] + spot[row][won]
-                inlier.reshape(-1)[here] = xp.maximum(inlier.reshape(-1)[here], fits[row][won])
-    return predicted, inlier
+        # A real shape that the rounds have followed is not improved by a rough likeness.
+        added = xp.sum((spot - own) ** 2 * (inside & ~held), axis=0)
+        found = (evidence > EVIDENCE) & (
+            added > xp.sum((error - spot) ** 2 * (inside & held), axis=0)
+        )
+        if not bool(xp.any(found)):
+            return ()
+        parts = at, evidence * (inside & (spot * spot > variance)), estimate - own + spot, fits
+        return zip(*(part[:, found] for part in parts), strict=True)
 
 
 def own_detail(planes: Array) -> Array:
@@ -100,13 +121,13 @@ def _blurred(array: Array) -> Array:
     )
 
 
-def _agreement(error: Array, variance: Array, plain: Array, doubted: Array) -> Array:
+def _agreement(error: Array, variance: Array, seen: Array, doubted: Array) -> Array:
     """Near doubted values: the share of neighbours over 2 σ off to one side, with that sign."""
     xp = namespace(error)
     box = [like(averaging(distances(n) <= 1), error) for n in error.shape[2:]]
     far = error * error > 4 * variance
     above, below = (across_space(box, real(far & side)) for side in (error > 0, error < 0))
-    voters = 1 if bool(xp.all(plain)) else across_space(box, real(plain)).clip(0.6, 1)
+    voters = 1 if bool(xp.all(seen)) else across_space(box, real(seen)).clip(0.6, 1)
     return xp.where(above > below, above, -below) / voters * (across_space(box, real(doubted)) > 0)
 
 
