@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from napari_mnn import restore, samples, simulate
 from napari_mnn.solver.robust import nan_median
-from napari_mnn.solver.stripes import find_stripes
+from napari_mnn.solver.sensor.stripes import find_stripes
 
 SCENE = samples.indian_pines().clean[40:64].astype(np.float32)
 

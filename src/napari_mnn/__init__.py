@@ -4,7 +4,7 @@ from napari_mnn.api import TASKS, complete, restore, rpca
 from napari_mnn.blocks.progress import Cancelled
 from napari_mnn.blocks.sink import TooLargeError
 from napari_mnn.result import Report, Result, __version__, open_result
-from napari_mnn.solver.operators import OPERATORS
+from napari_mnn.solver.paper.operators import OPERATORS
 
 __all__ = [
     "OPERATORS",

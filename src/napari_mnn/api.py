@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mnn.blocks.axes import Axes, resolve_axes
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.task import Task
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
-from napari_mnn.solver.automatic import Automatic, default_tiles
-from napari_mnn.solver.convex import Convex
-from napari_mnn.solver.operators import resolve_kernel
+from napari_mnn.solver.automatic.method import Automatic, default_tiles
+from napari_mnn.solver.paper.convex import Convex
+from napari_mnn.solver.paper.operators import resolve_kernel
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 """`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
@@ -48,7 +49,7 @@ def restore(
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
-    progress: Callable[[float], object] | None = None,
+    progress: Callback = None,
 ) -> Result:
     """Replace outliers and fill gaps, choosing every weight from the data.
 
@@ -157,7 +158,7 @@ def rpca(
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
-    progress: Callable[[float], object] | None = None,
+    progress: Callback = None,
 ) -> Result:
     """The paper's robust PCA: minimise ‖AX‖* + λ‖M − X‖₁ over the observed values of M.
 
@@ -215,7 +216,7 @@ def complete(
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
-    progress: Callable[[float], object] | None = None,
+    progress: Callback = None,
 ) -> Result:
     """The paper's completion: minimise ‖AX‖* with the observed values of M held.
 
@@ -251,6 +252,21 @@ def complete(
 TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
     {"restore": restore, "rpca": rpca, "complete": complete}
 )
+
+
+AXIS_OPTIONS = "axis", "channel_axis", "spatial_axes"
+MASKS = "missing", "keep", "ignore"
+
+
+def axes_of(shape: Sequence[int], options: Mapping[str, Any]) -> Axes:
+    """The roles of the axes in a call with these options."""
+    chosen = {**(restore.__kwdefaults__ or {}), **options}
+    return resolve_axes(shape, *(chosen[name] for name in AXIS_OPTIONS))
+
+
+def scene_of(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a call's options that say how to read the image: its axes, and what to leave out."""
+    return {name: options[name] for name in (*AXIS_OPTIONS, "ignore", "nodata") if name in options}
 
 
 def convex_tile(axes: Axes) -> tuple[int, ...]:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import resolve_axes
-from napari_mnn.blocks.passes import Callback
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.job import number
-from napari_mnn.solver.sensor import WINDOW, line_scores, pixel_evidence
+from napari_mnn.solver.arrays import split
+from napari_mnn.solver.sensor.defects import WINDOW, line_scores, pixel_evidence
 
 MOST_PLANES, FEWEST_PLANES = 64, 8
 SAMPLE_VALUES = 2**26
@@ -99,8 +100,7 @@ def _sample(source: Source, progress: Callable[[float], object]) -> NDArray[np.f
 
 def _pieces(size: int) -> Iterator[tuple[slice, slice, slice]]:
     """Cut an axis: yield each piece with its margin, its place in that, and in the axis."""
-    count = max(1, round(size / TILE))
-    for piece in range(count):
-        start, stop = size * piece // count, size * (piece + 1) // count
+    for piece in split(size, max(1, round(size / TILE))):
+        start, stop = piece.start, piece.stop
         first = max(0, start - MARGIN)
-        yield slice(first, stop + MARGIN), slice(start - first, stop - first), slice(start, stop)
+        yield slice(first, stop + MARGIN), slice(start - first, stop - first), piece

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.api import TASKS
-from napari_mnn.blocks.axes import Axes, Region, resolve_axes
+from napari_mnn.api import TASKS, axes_of
+from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.regions import Region
 from napari_mnn.blocks.source import Block, Source, as_array
 
 Mask = NDArray[np.bool_]
@@ -48,8 +49,7 @@ def held_out_error(
         raise ValueError(f"task must be one of {', '.join(TASKS)}, but is {task!r}.")
     image = as_array("image", image)
     run = TASKS[task]
-    settings = {**(run.__kwdefaults__ or {}), **options}
-    axes = resolve_axes(image.shape, *map(settings.get, ("axis", "channel_axis", "spatial_axes")))
+    axes = axes_of(image.shape, options)
     masks = {"missing": missing, "ignore": options.get("ignore"), "keep": options.get("keep")}
     source = Source.checked(image, axes, options.get("nodata"), **masks)
     crop = max((source.block(*_window(axes, place)) for place in CROP_PLACES), key=_usefulness)

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.sink import MemorySink, StoreSink, check_store
 from napari_mnn.blocks.source import Source
 from napari_mnn.blocks.stream import store_chunks, stream
@@ -29,7 +30,7 @@ class Delivery:
     store: str | os.PathLike[str] | None
     overwrite: bool
     client: Any
-    progress: Callable[[float], object] | None
+    progress: Callback
 
 
 def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Delivery) -> Result:

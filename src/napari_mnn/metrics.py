@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import resolve_axes
-from napari_mnn.blocks.passes import SECOND_PASS, Callback, plane_groups, value_range
+from napari_mnn.blocks.passes import SECOND_PASS, plane_groups, value_range
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Block, Source, as_array
 from napari_mnn.held_out import held_out_error
 
@@ -49,6 +50,10 @@ class Metrics:
     sam: float
     plane_psnr: Doubles
     plane_ssim: Doubles
+
+    def overall(self) -> dict[str, float]:
+        """Return the four figures for the whole stack, by name."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, float)}
 
 
 def compare(

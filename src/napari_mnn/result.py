@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from napari_mnn.blocks.sink import open_store
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 class Report(TypedDict):

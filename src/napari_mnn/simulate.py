@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_mnn.blocks.axes import resolve_axes
-from napari_mnn.blocks.blend import cast
-from napari_mnn.blocks.passes import SECOND_PASS, Callback, plane_groups, value_range
+from napari_mnn.blocks.dtypes import cast
+from napari_mnn.blocks.passes import SECOND_PASS, plane_groups, value_range
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.sink import TooLargeError, fits_in_memory
 from napari_mnn.blocks.source import Source, as_array
 

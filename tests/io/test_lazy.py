@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from napari_mnn import io
-from napari_mnn.io import lazy, stream
+from napari_mnn.io import lazy
 
 CUBE = np.arange(5 * 6 * 7, dtype=">i2").reshape(5, 6, 7)
 
@@ -59,7 +59,7 @@ def test_travels_without_its_values(tmp_path, suffix):
 def test_raw_blocks_land_in_their_places(tmp_path_factory, chunks, budget):
     path = tmp_path_factory.mktemp("raw") / "cube.npy"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "BLOCK_BYTES", budget)
+        patch.setattr("napari_mnn.blocks.chunks.PIECE_BYTES", budget)
         io.write(path, io.Stack(da.from_array(CUBE, chunks)))
     np.testing.assert_array_equal(np.load(path), CUBE)
 
@@ -81,7 +81,7 @@ class Counted:
 @pytest.mark.parametrize("suffix", [".npy", ".tif", ".ome.tif", ".bip", ".zarr", ".ome.zarr"])
 @pytest.mark.parametrize("metadata", [{}, {"transform": [2, 0, 0, 0, -2, 0]}])
 def test_writers_read_each_value_once_in_small_blocks(tmp_path, monkeypatch, suffix, metadata):
-    monkeypatch.setattr(stream, "BLOCK_BYTES", 8192)
+    monkeypatch.setattr("napari_mnn.blocks.chunks.PIECE_BYTES", 8192)
     monkeypatch.setattr("napari_mnn.io.zarrs._CHUNK_BYTES", 4096)
     source = Counted()
     io.write(tmp_path / f"cube{suffix}", io.Stack(source, metadata=metadata))

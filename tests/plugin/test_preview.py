@@ -8,9 +8,10 @@ from napari.layers import Image
 
 from napari_mnn import TASKS, samples
 from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.blocks.regions import extent
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import RUNS
-from napari_mnn.plugin.region import MOST_VALUES, extent, region, restore_region
+from napari_mnn.plugin.region import MOST_VALUES, region, restore_region
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Region = tuple[slice, ...]
-"""A box in one problem: a slice along the stack, then one for each spatial axis."""
+from napari_mnn.blocks.regions import Region
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,24 @@
 """Blending solved tiles into the output arrays."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.dtypes import cast, float_type
+from napari_mnn.blocks.regions import within
 from napari_mnn.blocks.source import Block
-from napari_mnn.blocks.task import Task, float_type
+from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
-from napari_mnn.blocks.tiling import Position, Tiling, within
+from napari_mnn.blocks.tiling import Position, Tiling
+from napari_mnn.solver.arrays import split
 
 
 def slabs(values: NDArray[Any]) -> list[slice]:
     """Runs of planes that are worth a thread each, and stay in its cache."""
-    depth = values.shape[1]
-    step = max(1, 2**18 * depth // values.size)
-    return [slice(start, min(start + step, depth)) for start in range(0, depth, step)]
+    return split(values.shape[1], math.ceil(values.size / 2**18))
 
 
 class Blender:
@@ -80,14 +82,3 @@ def write_outputs(
     if "noise" in out:
         out["noise"] += np.where(outlier, 0, taken)
     return int(np.count_nonzero(outlier))
-
-
-def cast(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Convert floats to `dtype`: rounded and clipped, never wrapped."""
-    if dtype.kind == "b":
-        return values > 0.5
-    if dtype.kind == "f":
-        return np.asarray(values.clip(np.finfo(dtype).min, np.finfo(dtype).max), dtype)
-    limits = np.iinfo(dtype)
-    highest = np.nextafter(float(limits.max), 0) if dtype.itemsize == 8 else limits.max
-    return np.asarray(np.rint(values).clip(limits.min, highest), dtype)

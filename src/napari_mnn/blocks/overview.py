@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.axes import Region
+from napari_mnn.blocks.dtypes import float_type
+from napari_mnn.blocks.regions import Region
 from napari_mnn.blocks.source import Block, Source
-from napari_mnn.blocks.task import float_type
 from napari_mnn.blocks.tiling import BLOCK_VALUES
+from napari_mnn.solver.arrays import split
 from napari_mnn.solver.planes import fill_lost_planes
 from napari_mnn.solver.robust import nan_median
 
@@ -84,15 +85,15 @@ class Overview:
         space = [slice(0, n, step) for n, step in zip(self._space, steps, strict=True)]
         size = self._source.axes.channels * math.prod(self._space) // math.prod(steps)
         count = math.ceil(self._length / max(1, min(most, BLOCK_VALUES // max(1, size))))
-        for part in np.array_split(np.arange(self._length), count):
+        for part in split(self._length, count):
             self._tick()
-            block = self._source.block(self._problem, (slice(part[0], part[-1] + 1), *space))
+            block = self._source.block(self._problem, (part, *space))
             values = block.values.astype(float_type(block.values.dtype))
             yield np.where(block.observed, values, np.nan)
 
     @cached_property
     def _stripes(self) -> NDArray[Any]:
-        from napari_mnn.solver.stripes import find_stripes
+        from napari_mnn.solver.sensor.stripes import find_stripes
 
         assert self._along is not None
         steps = [1, 1]  # a sample of each line is enough

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from napari_mnn.blocks.axes import Axes, Region
+from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.progress import Callback
+from napari_mnn.blocks.regions import Region
 from napari_mnn.blocks.source import Source
 
 GROUP_VALUES = 2**23
 SECOND_PASS = 0.2, 1.0
-
-Callback = Callable[[float], object] | None
 
 
 def plane_groups(

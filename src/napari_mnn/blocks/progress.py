@@ -4,6 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
+Callback = Callable[[float], object] | None
+"""Takes the share that is done, and raises to cancel."""
+
 INTERVAL = 0.02
 """Seconds between calls of the user's callback while tiles are part way through."""
 
@@ -18,7 +21,7 @@ class Progress:
     Once the callback has raised, every later call raises the same, which stops the other threads.
     """
 
-    def __init__(self, callback: Callable[[float], object] | None, total: int) -> None:
+    def __init__(self, callback: Callback, total: int) -> None:
         self._callback, self._total = callback, total
         self._done = 0
         self._running: dict[Hashable, float] = {}

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from napari_mnn.blocks.task import float_type
+from napari_mnn.blocks.dtypes import float_type
+from napari_mnn.blocks.regions import extent
 
 KEY, FORMAT = "napari_mnn", 1
 """The attribute that marks a finished store, and the version of the store's layout."""
@@ -105,8 +106,7 @@ class StoreSink:
 
     @contextmanager
     def writing(self, index: tuple[slice, ...]) -> Iterator[Arrays]:
-        whole = self._arrays["restored"].shape
-        shape = [len(range(n)[part]) for n, part in zip(whole, index, strict=True)]
+        shape = extent(index, self._arrays["restored"].shape)
         pieces = {name: np.zeros(shape, dtype) for name, dtype in self._types.items()}
         yield pieces
         for name, piece in pieces.items():

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.axes import Axes, Region
+from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.levels import counting_step
+from napari_mnn.blocks.regions import Region, extent
 
 Mask = NDArray[np.bool_]
 
@@ -69,8 +70,7 @@ class Broadcast:
             return np.asarray(self[(slice(None),) * len(self.shape)][index])
         own = zip(self.placed, self.mask.shape, strict=True)
         piece = read(self.mask, tuple(index[axis] if n > 1 else slice(None) for axis, n in own))
-        wanted = [len(range(n)[part]) for n, part in zip(self.shape, index, strict=True)]
-        return _spread(piece, self.placed, tuple(wanted))
+        return _spread(piece, self.placed, extent(index, self.shape))
 
 
 def _spread(mask: NDArray[Any], placed: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """Read a lazy array only once when its chunks are much larger than our blocks."""
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.source import is_dask, read
+from napari_mnn.blocks.chunks import PIECE_BYTES, chunks_of, pieces
+from napari_mnn.blocks.source import read
 
-PIECE_BYTES = 2**25
 IN_MEMORY_BYTES = 2**26
 
 
@@ -35,7 +34,7 @@ def read_once(
     array: Any, block: tuple[int, ...], scratch: Callable[[], Path], tick: Callable[[], None]
 ) -> Any:
     """Return `array`, or a copy of it if reading it by blocks would decode each chunk often."""
-    chunks = array.chunksize if is_dask(array) else getattr(array, "chunks", None)
+    chunks = chunks_of(array)
     if not chunks or len(chunks) != len(block):
         return array
     shape, size = tuple(array.shape), math.prod(array.shape) * array.dtype.itemsize
@@ -50,12 +49,6 @@ def read_once(
         for start in range(0, size, PIECE_BYTES):
             tick()
             file.write(bytes(min(PIECE_BYTES, size - start)))
-    step = list(chunks)
-    for axis in reversed(range(len(step))):
-        room = PIECE_BYTES // (math.prod(step) * array.dtype.itemsize)
-        step[axis] *= max(1, min(room, math.ceil(shape[axis] / step[axis])))
-    for corner in itertools.product(*map(range, [0] * len(step), shape, step)):
-        tick()
-        index = tuple(slice(start, start + n) for start, n in zip(corner, step, strict=True))
-        copy[index] = read(array, index)
+    for region, piece in pieces(array, lambda _: tick()):
+        copy[region] = piece
     return copy

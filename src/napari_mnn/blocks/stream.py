@@ -1,7 +1,7 @@
 """The run itself: read a block, solve it, and blend and write it while the next is solved."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,21 +12,22 @@ import numpy as np
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.blend import Blender, slabs, write_outputs
 from napari_mnn.blocks.overview import NOTHING_OBSERVED, Overview
-from napari_mnn.blocks.progress import Progress
+from napari_mnn.blocks.progress import Callback, Progress
+from napari_mnn.blocks.regions import extent, within
 from napari_mnn.blocks.sink import SCRATCH, MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.spool import read_once
 from napari_mnn.blocks.tally import Tally
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
-from napari_mnn.blocks.tiling import Position, Tiling, within
+from napari_mnn.blocks.tiling import Position, Tiling
 from napari_mnn.blocks.workers import Workers, workers
 
 
 def in_image_order(axes: Axes, lengths: tuple[int, ...]) -> tuple[int, ...]:
     """The shape, on the image's axes, of a region with these lengths."""
     index = axes.index((0,) * len(axes.others), tuple(map(slice, lengths)))
-    return tuple(len(range(n)[part]) for n, part in zip(axes.shape, index, strict=True))
+    return extent(index, axes.shape)
 
 
 def store_chunks(axes: Axes, tiling: Tiling) -> tuple[int, ...]:
@@ -44,7 +45,7 @@ def stream(
     tiling: Tiling,
     sink: MemorySink | StoreSink,
     client: Any,
-    callback: Callable[[float], object] | None,
+    callback: Callback,
 ) -> Tally:
     """Run a task over every problem in the source, resuming from the sink's journal."""
     problems = list(source.axes.problems())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.solver.batch import Method
 
 
@@ -44,8 +45,3 @@ class Task:
         restored = real if self.rewrites or self.noise else dtype
         arrays = {"restored": restored, "sparse": real, "replaced": np.dtype(bool)}
         return arrays | {"noise": real} if self.noise else arrays
-
-
-def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The smallest float type, from float32 up, that holds the values of `dtype`."""
-    return np.result_type(dtype, np.float32)

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.levels import piles, sample
 from napari_mnn.blocks.source import Block, Mask
-from napari_mnn.blocks.task import Task, float_type
+from napari_mnn.blocks.task import Task
 from napari_mnn.solver.arrays import to_numpy
 from napari_mnn.solver.batch import Batch, Findings, Runtime
 from napari_mnn.solver.planes import fill_lost_planes
@@ -31,19 +33,20 @@ class Solved:
 
 def solve_tiles(task: Task, tiles: Sequence[Block], runtime: Runtime) -> list[Solved]:
     """Solve tiles of one shape. Each answer is the same whichever tiles share its batch."""
-    alike = defaultdict(list)
-    for i, tile in enumerate(tiles):
-        if tile.observed.any():
-            batch = _scale(tile, task.centred)
-            alike[batch.planes.tobytes(), batch.observed.all()].append((i, batch))
-    solved = [Solved()] * len(tiles)
+    alike: dict[Any, dict[int, Batch]] = defaultdict(dict)
+    filled = [i for i, tile in enumerate(tiles) if tile.observed.any()]
+    for i, batch in zip(
+        filled, runtime.map(lambda i: _scale(tiles[i], task.centred), filled), strict=True
+    ):
+        alike[batch.planes.tobytes(), batch.observed.all()][i] = batch
+    solved: dict[int, Solved] = {}
     for members in alike.values():
-        solution = task.method(Batch.join([batch for _, batch in members], task.device), runtime)
+        solution = task.method(Batch.join(list(members.values()), task.device), runtime)
         estimates, outliers = to_numpy(solution.estimate), to_numpy(solution.outlier)
-        answers = zip(members, estimates, outliers, solution.findings, strict=True)
-        for (i, batch), estimate, outlier, found in answers:
-            solved[i] = _unscale(task, tiles[i], batch, estimate, outlier, found)
-    return solved
+        answers = [tiles[i] for i in members], members.values(), estimates, outliers
+        done = runtime.map(partial(_unscale, task), *answers, solution.findings)
+        solved.update(zip(members, done, strict=True))
+    return [solved.get(i, Solved()) for i in range(len(tiles))]
 
 
 def _scale(tile: Block, centred: bool) -> Batch:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.axes import Region
+from napari_mnn.blocks.regions import Region
 
 BLOCK_VALUES = 5_000_000
 """A block of tiles is read, solved and written at once, and holds about this many values."""
@@ -135,9 +135,3 @@ class Tiling:
 
     def _along(self, position: Position) -> Iterator[tuple[Cut, int]]:
         return zip(self.cuts, position, strict=True)
-
-
-def within(region: Region, frame: Region) -> Region:
-    """`region` in the coordinates of an array that holds `frame`."""
-    pairs = zip(region, frame, strict=True)
-    return tuple(slice(r.start - f.start, r.stop - f.start) for r, f in pairs)

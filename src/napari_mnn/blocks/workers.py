@@ -1,6 +1,5 @@
 """Running tile tasks with dask: on this machine's threads, or on a cluster."""
 
-import itertools
 import math
 import threading
 from collections import deque
@@ -17,6 +16,7 @@ from napari_mnn.blocks.progress import Progress
 from napari_mnn.blocks.source import Block
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved, solve_tiles
+from napari_mnn.solver.arrays import split
 from napari_mnn.solver.batch import Runtime
 
 Item = TypeVar("Item")
@@ -86,9 +86,8 @@ class Workers:
         """Solve tiles of one shape. Those not `counted` do not advance the progress."""
         room = BATCH_VALUES["cpu" if self._task.device == "cpu" else "accelerator"]
         count = math.ceil(len(tiles) / max(1, room // tiles[0].values.size))
-        count = min(len(tiles), count + count % 2 * (self._task.device == "cpu"))  # none left over
-        edges = [len(tiles) * number // count for number in range(count + 1)]
-        batches = [tiles[start:stop] for start, stop in itertools.pairwise(edges)]
+        count += count % 2 * (self._task.device == "cpu")  # or the last would run alone
+        batches = [tiles[part] for part in split(len(tiles), count)]
         run = self._on_threads if self._client is None else self._on_cluster
         return [solved for batch in run(batches, counted) for solved in batch]
 

@@ -8,21 +8,21 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_mnn import TASKS, Result, __version__, io, open_result
+from napari_mnn.api import scene_of
 from napari_mnn.blocks.sink import fits_in_memory
 from napari_mnn.cli.bar import bar
-from napari_mnn.io import formats, settings
+from napari_mnn.io import formats
 from napari_mnn.io.atomic import check_not_input, staged
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import plain
 
 IN_MEMORY_VALUES = 2**26
 """Beyond this a job goes through a store even if it would fit, as it is long enough to resume."""
-
-_METRICS = ("psnr", "ssim", "ergas", "sam")
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,12 @@ class Job:
         stack = io.read(path, recipe.variable)
         chosen = recipe.options | recipe.masks
         self.options = io.steering(stack.metadata, stack.axis_labels, stack.data.shape, chosen)
-        self.stack = labelled(stack, settings.defaults(recipe.task) | self.options)
+        self.stack = labelled(stack, self.options)
         self.inputs = [*stack.metadata["source_files"], *recipe.protected]
         self.outputs = {part: _name_of(part, output) for part in recipe.parts}
         self.files = [file for path in self.outputs.values() for file in formats.files_of(path)]
-        self.key = _fingerprint(stack.metadata["source_files"], recipe)
+        self._key = partial(_fingerprint, stack.metadata["source_files"], recipe)
+        self.key = self._key(__version__)
 
     def run(self) -> str:
         """Write the outputs and then the report, and return a line about them."""
@@ -80,7 +81,8 @@ class Job:
         report = _read_report(self.output)
         stamps = {file.name: _stamp(file) for file in self.files if file.exists()}
         whole = len(stamps) == len(self.files)
-        return whole and report.get("job") == self.key and stamps.items() <= report["files"].items()
+        same = report.get("job") == self._key(report.get("version"))  # an upgrade undoes nothing
+        return whole and same and stamps.items() <= report["files"].items()
 
     def _check(self) -> None:
         formats.arranged(self.output, self.stack)
@@ -113,13 +115,10 @@ class Job:
             return {}
         from napari_mnn.metrics import compare
 
-        names = ("axis", "channel_axis", "spatial_axes", "ignore", "nodata")
-        options = {name: self.options[name] for name in names if name in self.options}
-        measured = {
-            when: compare(self.recipe.reference, data, **options)
-            for when, data in {"before": self.stack.data, "after": result.restored}.items()
-        }
-        return {"metrics": {w: {n: getattr(m, n) for n in _METRICS} for w, m in measured.items()}}
+        stacks = {"before": self.stack.data, "after": result.restored}
+        reference, scene = self.recipe.reference, scene_of(self.options)
+        measured = {when: compare(reference, data, **scene) for when, data in stacks.items()}
+        return {"metrics": {when: metrics.overall() for when, metrics in measured.items()}}
 
     def _receipt(self, folder: Path) -> dict[str, Any]:
         """Return what tells a later run that this very job made these very files."""
@@ -171,10 +170,10 @@ def _read_report(output: Path) -> dict[str, Any]:
     return report if isinstance(report, dict) else {}
 
 
-def _fingerprint(sources: Sequence[str], recipe: Recipe) -> str:
+def _fingerprint(sources: Sequence[str], recipe: Recipe, version: object) -> str:
     """Return a name for the job that changes with anything its result depends on."""
     files = [Path(file).resolve() for file in (*sources, *recipe.extra_files)]
-    what = [__version__, recipe.task, recipe.options, recipe.variable, recipe.origin]
+    what = [version, recipe.task, recipe.options, recipe.variable, recipe.origin]
     text = json.dumps([what, [(str(file), _stamp(file)) for file in files]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.api import AXIS_OPTIONS, axes_of
 from napari_mnn.blocks.source import conform_mask
 from napari_mnn.io.lazy import Computed
 
@@ -21,13 +21,17 @@ _SYNONYMS = {
 }
 _ROLES = {word: role for role, words in _SYNONYMS.items() for word in (role, *words)}
 _LETTERS = {"t": "T", "z": "Z", "c": "C", "band": "C", "y": "Y", "x": "X", "rgb": "S"}
-_AXIS_OPTIONS = ("axis", "channel_axis", "spatial_axes")
 
 
 def roles(axis_labels: Sequence[str]) -> list[str]:
     """Return the standard name of each axis, or ``""`` where its label means nothing."""
     found = [_ROLES.get(str(label).lower(), "") for label in axis_labels]
     return [role if found.count(role) == 1 else "" for role in found]
+
+
+def given_label(label: str) -> str:
+    """Return ``""`` for the labels that napari makes up, such as ``"-1"`` and ``"axis -1"``."""
+    return "" if label.removeprefix("axis ").lstrip("-").isdigit() else label
 
 
 def band_axis(axis_labels: Sequence[str]) -> int:
@@ -87,7 +91,7 @@ def steering(
 
 def _axes(named: list[str], shape: Sequence[int], options: Mapping[str, Any]) -> dict[str, Any]:
     """Pick the axes that the user has not: bands, or else the longest axis that is not space."""
-    chosen = [options[key] for key in _AXIS_OPTIONS if options.get(key) is not None]
+    chosen = [options[key] for key in AXIS_OPTIONS if options.get(key) is not None]
     taken = {int(axis) % len(shape) for value in chosen for axis in np.ravel(value) if shape}
     free = {axis: role for axis, role in enumerate(named) if axis not in taken}
     implied: dict[str, Any] = {}
@@ -130,8 +134,6 @@ def _add_to(outside: Any, shape: Sequence[int], options: Mapping[str, Any]) -> A
     """Join the file's mask to the user's, without making an array of the stack's size."""
     if options.get("ignore") is None:
         return outside
-    axes = resolve_axes(
-        tuple(shape), options.get("axis", 0), *map(options.get, ("channel_axis", "spatial_axes"))
-    )
+    axes = axes_of(shape, options)
     masks = [conform_mask("ignore", mask, axes) for mask in (options["ignore"], outside)]
     return Computed(np.logical_or, *masks)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.io import gdal
 from napari_mnn.io.envi_header import ORDERS, Header, compose
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import RawArray, transposed
+from napari_mnn.io.raw import write_raw
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress, write_raw
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bsq", ".bil", ".bip")
 _OTHER_SUFFIXES = ("", ".bin", ".cube", ".envi", ".hyspex")
@@ -103,7 +104,7 @@ def files(path: Path) -> list[Path]:
     return [paired[0] if len(paired) == 1 else path.with_suffix("" if named else ".img"), header]
 
 
-def write(data_file: Path, header: Path, stack: Stack, progress: Progress) -> None:
+def write(data_file: Path, header: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack, in the interleave that its suffix or else its metadata names."""
     interleave = data_file.suffix.lower()[1:]
     if interleave not in ORDERS:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.sink import JOURNAL
 from napari_mnn.io import envi, gdal, npy, tiff, tiff_writer, zarrs
 from napari_mnn.io.atomic import is_zarr, staged
@@ -14,7 +15,6 @@ from napari_mnn.io.envi_header import ORDERS
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import Stacked
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress
 
 _Writer = tuple[Callable[[Stack], Stack] | None, Callable[..., None]]  # arrange, then write
 _ENVI: _Writer = (gdal.arrange, envi.write)
@@ -172,7 +172,7 @@ def write(
     overwrite: bool = False,
     *,
     inputs: Iterable[str | Path] = (),
-    progress: Progress = None,
+    progress: Callback = None,
 ) -> list[Path]:
     """Write a stack block by block. It appears under its name only when it is whole.
 
@@ -203,7 +203,7 @@ def write(
     return targets
 
 
-def write_into(folder: Path, path: Path, stack: Stack, progress: Progress) -> None:
+def write_into(folder: Path, path: Path, stack: Stack, progress: Callback) -> None:
     """Write the files of `path` into the folder that `staged` gave."""
     names = [folder / target.name for target in files_of(path)]
     _writer(path)[1](*names, arranged(path, stack), progress)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.chunks import pieces
+from napari_mnn.blocks.progress import Callback
+from napari_mnn.blocks.regions import Region
 from napari_mnn.io import gdal
-from napari_mnn.io.lazy import Box, LazyArray
+from napari_mnn.io.lazy import LazyArray
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress, blocks
 
 _TAGS = {"wavelengths": "wavelength", "fwhm": "fwhm"}
 _TILE = 256
@@ -24,7 +26,7 @@ class GeoTiffArray(LazyArray):
         by_pixel = dataset.profile.get("interleave") == "pixel"
         self.chunks = (dataset.count if by_pixel else 1, *dataset.block_shapes[0])
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         bands, rows, columns = box
         window = ((rows.start, rows.stop), (columns.start, columns.stop))
         with gdal.opened(self._path, driver="GTiff") as dataset:
@@ -64,7 +66,7 @@ def _spectral(dataset: Any) -> dict[str, Any]:
     return metadata | ({"bad_bands": bad} if bad else {})
 
 
-def write(path: Path, stack: Stack, progress: Progress) -> None:
+def write(path: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack, uncompressed, band by band."""
     dtype = np.dtype(
         {"bool": "uint8", "float16": "float32"}.get(name := stack.data.dtype.name, name)
@@ -74,7 +76,7 @@ def write(path: Path, stack: Stack, progress: Progress) -> None:
         options |= {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE}
     with gdal.created(path, stack, dtype, **options) as dataset:
         _tag(dataset, stack)
-        for (bands, rows, columns), block in blocks(stack.data, progress):
+        for (bands, rows, columns), block in pieces(stack.data, progress):
             window = ((rows.start, rows.stop), (columns.start, columns.stop))
             dataset.write(block.astype(dtype, copy=False), dataset.indexes[bands], window=window)
     _check_written(path)

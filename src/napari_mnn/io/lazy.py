@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from napari_mnn.blocks.chunks import chunks_of
+from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.source import read
 from napari_mnn.io.errors import check_length
 
-Box = tuple[slice, ...]
 _WINDOW_BYTES = 32 << 20
 
 
@@ -27,7 +28,7 @@ class LazyArray:
         self.nbytes = self.size * self.dtype.itemsize
         self.filename = filename.absolute() if filename else None  # named as in np.memmap
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         """Return the values in a box that is in bounds, not empty, and has positive steps."""
         raise NotImplementedError
 
@@ -59,7 +60,7 @@ class RawArray(LazyArray):
         """Return the same values in another shape."""
         return RawArray(self._path, shape, self._stored, self._offset)
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         values = np.empty(extent(box), self.dtype)
         rows = range(self.shape[0])[box[0]]
         count = max(1, _WINDOW_BYTES * self.shape[0] // self.nbytes // rows.step)
@@ -80,7 +81,7 @@ class Transposed(LazyArray):
         if chunks := chunks_of(array):
             self.chunks = tuple(chunks[axis] for axis in order)
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         stored = tuple(box[axis] for axis in np.argsort(self._order))
         return read(self._array, stored).transpose(self._order)
 
@@ -93,7 +94,7 @@ class Computed(LazyArray):
         super().__init__(arrays[0].shape, dtype, _file(arrays[0]))
         self._function, self._arrays = function, arrays
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         return np.asarray(self._function(*(read(array, box) for array in self._arrays)))
 
 
@@ -106,7 +107,7 @@ class Stacked(LazyArray):
         if chunks := chunks_of(arrays[0]):
             self.chunks = (1, *chunks)
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         return np.stack([read(array, box[1:]) for array in self._arrays[box[0]]])
 
 
@@ -117,23 +118,12 @@ def transposed(array: Any, order: Sequence[int]) -> Any:
     return array.transpose(order) if isinstance(array, np.ndarray) else Transposed(array, order)
 
 
-def chunks_of(array: Any) -> tuple[int, ...] | None:
-    """Return the shape of the pieces that `array` is read in, or None if any slice is cheap."""
-    chunks = getattr(array, "chunks", None)
-    return tuple(int(np.max(sizes)) for sizes in chunks) if chunks else None
-
-
-def extent(box: Box) -> tuple[int, ...]:
-    """Return the shape of what `box` selects."""
-    return tuple(len(range(side.start, side.stop, side.step or 1)) for side in box)
-
-
 def _file(array: Any) -> Path | None:
     filename = getattr(array, "filename", None)
     return Path(filename) if filename else None
 
 
-def _split(index: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Box, tuple[Any, ...]]:
+def _split(index: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Region, tuple[Any, ...]]:
     """Split an index into the box to read and the index to apply to that box."""
     used = sum(item is not None and item is not ... for item in index)
     if used > len(shape):

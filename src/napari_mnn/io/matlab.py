@@ -9,8 +9,9 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.regions import Region
 from napari_mnn.io.errors import BadFileError
-from napari_mnn.io.lazy import Box, LazyArray, transposed
+from napari_mnn.io.lazy import LazyArray, transposed
 from napari_mnn.io.stack import Stack
 
 _WAVELENGTHS = ("wavelengths", "wavelength", "wl", "lambda")
@@ -26,7 +27,7 @@ class Hdf5Array(LazyArray):
         if dataset.chunks:
             self.chunks = dataset.chunks
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         with h5py.File(self.filename, "r") as file:
             return np.asarray(file[self._name][box])
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import RawArray, transposed
+from napari_mnn.io.raw import write_raw
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress, write_raw
 
 
 def read(path: Path) -> dict[str, Stack]:
@@ -25,7 +26,7 @@ def read(path: Path) -> dict[str, Stack]:
     return {"": Stack(transposed(data, range(len(shape))[::step]))}
 
 
-def write(path: Path, stack: Stack, progress: Progress) -> None:
+def write(path: Path, stack: Stack, progress: Callback) -> None:
     """Write the values alone: the format has no place for more."""
     dtype, shape = np.dtype(stack.data.dtype), tuple(map(int, stack.data.shape))
     with path.open("wb") as file:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from napari_mnn import Result
-from napari_mnn.blocks.axes import resolve_axes
+from napari_mnn.api import axes_of
 from napari_mnn.io.axes import roles
 from napari_mnn.io.stack import Stack
 
@@ -16,7 +16,7 @@ _NOT_FOR_DIFFERENCES = ("nodata", "band_offsets", "band_colours")
 def labelled(stack: Stack, settings: Mapping[str, Any]) -> Stack:
     """Name the axes after the options of a run, unless the stack has names that fit them."""
     shape = tuple(stack.data.shape)
-    axes = resolve_axes(shape, *map(settings.get, ("axis", "channel_axis", "spatial_axes")))
+    axes = axes_of(shape, settings)
     named = roles(stack.axis_labels)
     overruled = axes.axis is not None and named[axes.axis] in ("y", "x")
     if set(named) - {"", "y", "x"} or (any(named) and not overruled):

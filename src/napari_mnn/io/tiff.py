@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.regions import Region
 from napari_mnn.io import geotiff
 from napari_mnn.io.errors import BadFileError, check_length
-from napari_mnn.io.lazy import Box, LazyArray, RawArray
+from napari_mnn.io.lazy import LazyArray, RawArray
 from napari_mnn.io.stack import Stack
 from napari_mnn.io.units import symbol
 
@@ -46,7 +47,7 @@ class TiffArray(LazyArray):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_array": None}
 
-    def _read(self, box: Box) -> NDArray[Any]:
+    def _read(self, box: Region) -> NDArray[Any]:
         import tifffile
 
         with _OPENING:

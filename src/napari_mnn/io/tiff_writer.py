@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.io import gdal, geotiff
 from napari_mnn.io.axes import letters
+from napari_mnn.io.raw import write_raw
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress, write_raw
 from napari_mnn.io.tiff import RECORD_PREFIX, RECORD_TAG
 from napari_mnn.io.units import LENGTHS, TIMES, symbol
 
@@ -33,7 +34,7 @@ def arrange_ome(stack: Stack) -> Stack:
     return stack.transposed(sorted(range(len(named)), key=lambda axis: "YXS".find(named[axis])))
 
 
-def write(path: Path, stack: Stack, progress: Progress) -> None:
+def write(path: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack in the first flavour that holds it as it is."""
     if _is_mapped(stack):
         return geotiff.write(path, stack, progress)
@@ -48,7 +49,7 @@ def write(path: Path, stack: Stack, progress: Progress) -> None:
     return write_ome(path, stack, progress)
 
 
-def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
+def write_ome(path: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack as OME-TIFF."""
     metadata: dict[str, Any] = {"axes": letters(stack.axis_labels)}
     for letter, (step, unit) in _steps(stack).items():
@@ -58,7 +59,7 @@ def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
     _write(path, stack, progress, ome=True, metadata=metadata)
 
 
-def _write(path: Path, stack: Stack, progress: Progress, **flavour: Any) -> None:
+def _write(path: Path, stack: Stack, progress: Callback, **flavour: Any) -> None:
     """Have tifffile lay out an empty, contiguous file, and then fill it."""
     import tifffile
 

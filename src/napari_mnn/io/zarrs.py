@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 import napari_mnn
+from napari_mnn.blocks.chunks import piece_shape, pieces
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.io.axes import letters
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.stream import Progress, block_shape, blocks
 from napari_mnn.io.units import NAMES, symbol
 
 _RECORD = "napari_mnn_stack"
@@ -95,7 +96,7 @@ def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
     return replace(stack, axis_labels=recorded.axis_labels, metadata=recorded.metadata)
 
 
-def write(path: Path, stack: Stack, progress: Progress) -> None:
+def write(path: Path, stack: Stack, progress: Callback) -> None:
     """Write a lone array."""
     _write_array(path, stack, [label or None for label in stack.axis_labels], progress)
 
@@ -113,7 +114,7 @@ def arrange_ome(stack: Stack) -> Stack:
     return replace(stack, axis_labels=labels).transposed(order)
 
 
-def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
+def write_ome(path: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack as OME-Zarr 0.5, at full resolution only."""
     import zarr
 
@@ -133,11 +134,11 @@ def write_ome(path: Path, stack: Stack, progress: Progress) -> None:
     _write_array(path / "0", stack, list(names), progress)
 
 
-def _write_array(path: Path, stack: Stack, names: list[str | None], progress: Progress) -> None:
+def _write_array(path: Path, stack: Stack, names: list[str | None], progress: Callback) -> None:
     import zarr
     from zarr.codecs import BloscCodec
 
-    chunks = block_shape(stack.data, _CHUNK_BYTES)
+    chunks = piece_shape(stack.data, _CHUNK_BYTES)
     array = zarr.create_array(
         path,
         shape=stack.data.shape,
@@ -147,5 +148,5 @@ def _write_array(path: Path, stack: Stack, names: list[str | None], progress: Pr
         dimension_names=names,
         attributes={_RECORD: stack.record()},
     )
-    for box, block in blocks(stack.data, progress, chunks):
+    for box, block in pieces(stack.data, progress, chunks):
         array[box] = block

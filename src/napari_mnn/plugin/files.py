@@ -1,6 +1,5 @@
 """napari's reader and writer for the formats of `napari_mnn.io`."""
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,13 @@ import numpy as np
 import pint
 
 from napari_mnn import io
-from napari_mnn.blocks.source import read
 from napari_mnn.io import formats
-from napari_mnn.io.axes import roles
+from napari_mnn.io.axes import given_label, roles
 from napari_mnn.io.lazy import Computed
 from napari_mnn.io.units import symbol
-from napari_mnn.plugin.outputs import DIVERGING, centred_limits
+from napari_mnn.plugin.contrast import DIVERGING, centred_limits, file_limits
 
 LayerData = tuple[Any, dict[str, Any], str]
-_SAMPLE_SIDE = 256
 
 
 def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[LayerData]] | None:
@@ -59,7 +56,7 @@ def stack_of(data: Any, attributes: dict[str, Any], *_: str) -> io.Stack:
     return io.Stack(
         data,
         name=attributes.get("name", ""),
-        axis_labels=tuple(map(_label, per_axis("axis_labels", "rgb"))),
+        axis_labels=tuple(map(given_label, per_axis("axis_labels", "rgb"))),
         scale=per_axis("scale", 1.0),
         units=tuple(map(symbol, per_axis("units", ""))),
         metadata=attributes.get("metadata", {}),
@@ -84,7 +81,7 @@ def _layer(stack: io.Stack) -> LayerData:
         "translate": stack.translate[:ndim],
         "units": [_known(unit) for unit in stack.units[:ndim]],
     }
-    if not (rgb and stack.data.dtype == np.uint8) and (limits := _limits(stack)):
+    if not (rgb and stack.data.dtype == np.uint8) and (limits := file_limits(stack)):
         keywords["contrast_limits"] = limits
     return [stack.data, *stack.levels] if stack.levels else stack.data, keywords, "image"
 
@@ -93,23 +90,6 @@ def _known(unit: str) -> str:
     """Return `unit`, or pixels for one that napari would refuse."""
     known = unit.isalpha() and unit in pint.get_application_registry()  # type: ignore[no-untyped-call]
     return unit if known else "pixel"
-
-
-def _limits(stack: io.Stack) -> tuple[float, float] | None:
-    """Return contrast limits from the middle of a few planes, without no-data and outliers."""
-    data = (stack.data, *stack.levels)[-1]
-    named = roles(stack.axis_labels)
-    space = [named.index("y"), named.index("x")] if {"y", "x"} <= set(named) else [-2, -1]
-    index = [slice(n // 6, None, math.ceil(n / 3)) for n in data.shape]
-    for axis in space:
-        middle = data.shape[axis] // 2
-        index[axis] = slice(max(0, middle - _SAMPLE_SIDE), middle + _SAMPLE_SIDE)
-    values = read(data, tuple(index))
-    values = values[np.isfinite(values) & (values != stack.metadata.get("nodata", np.nan))]
-    if not values.size or values.dtype.kind not in "iuf":
-        return None
-    low, high = np.quantile(values.astype(float), [0.001, 0.999])
-    return (low, high) if low < high else None
 
 
 def _show_as_result(layers: dict[str, LayerData]) -> None:
@@ -124,11 +104,6 @@ def _show_as_result(layers: dict[str, LayerData]) -> None:
     data = data.any(axis=-1) if keywords.pop("rgb") else data
     keywords.pop("contrast_limits", None)
     layers["replaced"] = Computed(np.uint8, data), keywords | {"visible": False}, "labels"
-
-
-def _label(label: str) -> str:
-    """Return ``""`` for the labels that napari makes up, such as ``"-1"`` and ``"axis -1"``."""
-    return "" if label.removeprefix("axis ").lstrip("-").isdigit() else label
 
 
 def _open_files() -> list[str]:

@@ -8,7 +8,8 @@ from typing import Any, Self
 from napari.layers import Image, Layer
 
 from napari_mnn import TASKS, Result
-from napari_mnn.blocks.axes import Axes, resolve_axes
+from napari_mnn.api import MASKS, axes_of
+from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.source import conform_mask
 from napari_mnn.io import Stack, steering
 from napari_mnn.io.settings import defaults
@@ -20,18 +21,17 @@ from napari_mnn.plugin.arrays import (
     layer_of,
     mask_array,
 )
+from napari_mnn.plugin.files import stack_of
 from napari_mnn.plugin.placement import Placement
 from napari_mnn.plugin.suggestions import SUGGESTION
 
 Progress = Callable[[float], None]
 
 DEFAULT_TASK = "restore"
-MASKS = ("missing", "keep", "ignore")
-AXIS_OPTIONS = ("axis", "channel_axis", "spatial_axes")
 
 
 @dataclass(frozen=True)
-class Source:
+class InputLayer:
     """The name, place and look of an input layer."""
 
     name: str
@@ -50,8 +50,6 @@ class Source:
 
     def as_stack(self, image: Any) -> Stack:
         """Return the layer as a file would hold it."""
-        from napari_mnn.plugin.files import stack_of  # that module imports this one
-
         return stack_of(image, self.placement.keywords() | {"metadata": self.metadata})
 
 
@@ -78,7 +76,7 @@ class Job:
     options: dict[str, Any]
     axes: Axes
     reference: Any
-    sources: tuple[Source, ...]
+    sources: tuple[InputLayer, ...]
     recipe: dict[str, Any]
 
     @classmethod
@@ -98,7 +96,7 @@ class Job:
         masks = {name: mask for name in MASKS if (mask := options.pop(name, None)) is not None}
         recipe = _recipe(task, options, layers, masks, _listed(reference))
         options = _count_channels_last(layers, options)
-        axes = _axes(image.shape, _steer(layers[0], image.shape, options))
+        axes = axes_of(image.shape, _steer(layers[0], image.shape, options))
         for name, mask in masks.items():
             options[name] = mask_array(name, mask, axes, colour=image.ndim > layers[0].ndim)
             conform_mask(name, options[name], axes)
@@ -108,7 +106,7 @@ class Job:
             _steer(layers[0], image.shape, options),
             axes,
             None if reference is None else reference_array(_listed(reference), image.shape),
-            tuple(map(Source.of, layers)),
+            tuple(map(InputLayer.of, layers)),
             recipe,
         )
 
@@ -118,11 +116,6 @@ class Job:
         if self.options.get("store") is not None and len(self.sources) == 1:
             describe_result(Path(self.options["store"]), self.sources[0].as_stack(self.image))
         return result
-
-    def scene(self) -> dict[str, Any]:
-        """Return the options that say how to read the image: its axes and what to leave out."""
-        names = (*AXIS_OPTIONS, "ignore", "nodata")
-        return {name: value for name, value in self.options.items() if name in names}
 
 
 def reference_array(layers: Sequence[Image], shape: tuple[int, ...]) -> Any:
@@ -161,11 +154,6 @@ def _steer(layer: Image, shape: tuple[int, ...], options: Mapping[str, Any]) -> 
     if not layer.rgb and len(shape) > layer.ndim:
         labels.append("layer")  # without a label, a fourth channel would be taken for alpha
     return steering(layer.metadata, labels, shape, options)
-
-
-def _axes(shape: tuple[int, ...], options: Mapping[str, Any]) -> Axes:
-    chosen = defaults(DEFAULT_TASK) | dict(options)
-    return resolve_axes(tuple(shape), *(chosen[name] for name in AXIS_OPTIONS))
 
 
 def _count_channels_last(layers: Sequence[Image], options: dict[str, Any]) -> dict[str, Any]:

@@ -1,28 +1,23 @@
 """Results as layers that overlay their input and carry the record of their run."""
 
-import json
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
-from napari.utils import Colormap, DirectLabelColormap
+from napari.utils import DirectLabelColormap
 
 from napari_mnn import Result
-from napari_mnn.blocks.source import read
-from napari_mnn.plugin.job import Job, Progress, Source
+from napari_mnn.io.stack import plain
+from napari_mnn.plugin.contrast import DIVERGING, Limits, centred_limits, restored_limits
+from napari_mnn.plugin.job import Job, Progress
 from napari_mnn.plugin.readout import Assessment
 
 RECORD = "napari_mnn"
 KINDS = ("noise", "sparse", "restored", "replaced")  # from the bottom of the layer list up
-
-_SAMPLE_SIZE = 2**20
-DIVERGING = Colormap(["#3fb4ff", "black", "#ff9a2e"], name="blue-black-orange")
-
-Limits = tuple[float, float]
 
 
 @dataclass
@@ -42,10 +37,10 @@ class Run:
     @classmethod
     def finish(cls, job: Job, result: Result) -> Self:
         """Choose the contrast for `result`."""
-        restored = [
-            _restored_limits(_sample(array), source, job.options.get("nodata"))
-            for array, source in zip(channels(result.restored, job), job.sources, strict=True)
-        ]
+        restored = [source.look["contrast_limits"] for source in job.sources]
+        if not job.sources[0].rgb:
+            fit = partial(restored_limits, nodata=job.options.get("nodata"))
+            restored = list(map(fit, channels(result.restored, job), restored))
         limits = {"restored": restored}
         for kind in ("sparse", "noise"):
             if (array := getattr(result, kind)) is not None:
@@ -86,9 +81,7 @@ def _record(run: Run, kind: str, channel: int) -> dict[str, Any]:
     """Return the JSON-ready account of `run` that its layers carry."""
     report = run.result.report
     account = {"layer": kind, "channel": channel, "version": report["version"]}
-    account |= run.job.recipe | {"report": report}
-    plain: dict[str, Any] = json.loads(json.dumps(account, default=lambda a: np.array(a).tolist()))
-    return plain
+    return dict(plain(account | run.job.recipe | {"report": report}))
 
 
 def is_preview(layer: Layer) -> bool:
@@ -132,36 +125,3 @@ def _layer(run: Run, kind: str, channel: int) -> Layer:
         return Image(data[..., :3], contrast_limits=limits, visible=False, **keywords)
     look = {"colormap": DIVERGING} | blending
     return Image(data, contrast_limits=limits, visible=False, **look, **keywords)
-
-
-def _sample(array: Any) -> Any:
-    """Return a bounded number of finite values: spread out, or from the middle of a lazy array."""
-    counts = list(array.shape)
-    while math.prod(counts) > _SAMPLE_SIZE:
-        counts[int(np.argmax(counts))] = max(counts) // 2
-    pairs = zip(array.shape, counts, strict=True)
-    if isinstance(array, np.ndarray):
-        index = tuple(slice(None, None, length // count) for length, count in pairs)
-    else:
-        index = tuple(slice((n - count) // 2, (n + count) // 2) for n, count in pairs)
-    values = np.asarray(read(array, index), float)
-    return values[np.isfinite(values)]
-
-
-def _restored_limits(values: Any, source: Source, nodata: float | None) -> Limits:
-    """Keep the input's contrast for a fair comparison, unless outliers had stretched it."""
-    low, high = source.look["contrast_limits"]
-    values = values[values != nodata]
-    if values.size and not source.rgb:
-        inner = max(low, float(values.min())), min(high, float(values.max()))
-        if 0 < inner[1] - inner[0] < (high - low) / 2:
-            return inner
-    return low, high
-
-
-def centred_limits(array: Any, restored: Limits) -> Limits:
-    """Return limits about zero for what was taken out, given those of the restored layer."""
-    values = _sample(array)
-    sizes = np.abs(values[values != 0])
-    reach = float(np.quantile(sizes, 0.95)) if sizes.size else (restored[1] - restored[0]) / 4
-    return -reach, reach

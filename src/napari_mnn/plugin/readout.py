@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from napari_mnn import Report, Result
+from napari_mnn.api import scene_of
 from napari_mnn.metrics import Metrics, compare, held_out_error
 from napari_mnn.plugin.job import Job, Progress
 
@@ -29,10 +30,9 @@ class Assessment:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the figures for the whole stack."""
-        if self.before is None:
+        if self.before is None or self.after is None:
             return {"held_out_error": self.held_out}
-        both = {"before": self.before, "after": self.after}
-        return {when: {name: getattr(m, name) for name in _METRICS} for when, m in both.items()}
+        return {"before": self.before.overall(), "after": self.after.overall()}
 
 
 class Row(NamedTuple):
@@ -47,7 +47,7 @@ class Row(NamedTuple):
 def assess(job: Job, result: Result, progress: Progress = lambda _: None) -> Assessment:
     """Measure `result` as far as the job allows."""
     if job.reference is not None:
-        scene = job.scene()
+        scene = scene_of(job.options)
         return Assessment(
             compare(job.reference, job.image, **scene, progress=lambda f: progress(f / 2)),
             compare(

@@ -10,13 +10,12 @@ from napari.layers import Image, Shapes
 from numpy.typing import NDArray
 
 from napari_mnn import Result
-from napari_mnn.api import convex_tile
+from napari_mnn.api import MASKS, convex_tile
 from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.regions import Region, extent, within
 from napari_mnn.blocks.source import conform_mask, read
-from napari_mnn.plugin.job import MASKS, Job, Progress
+from napari_mnn.plugin.job import Job, Progress
 from napari_mnn.plugin.outputs import Run
-
-Box = tuple[slice, ...]
 
 MOST_VALUES = 2**22
 MOST_PLANES = 256
@@ -46,7 +45,7 @@ def _in_this_slice(viewer: ViewerModel, points: NDArray[Any]) -> NDArray[Any]:
     return world
 
 
-def region(layer: Image, axes: Axes, corners: NDArray[Any]) -> Box:
+def region(layer: Image, axes: Axes, corners: NDArray[Any]) -> Region:
     """Return the box under `corners`, cut down about its middle to what is quick to restore.
 
     It has whole spectra or traces of up to `MOST_PLANES`, and one index of any other axis.
@@ -74,7 +73,7 @@ def _around(position: int, size: int, length: int) -> slice:
     return slice(start, min(start + size, length))
 
 
-def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Box:
+def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Region:
     while math.prod(extent(box)) > MOST_VALUES:
         sizes = extent(box)
         axis = max(spatial, key=sizes.__getitem__)
@@ -85,22 +84,15 @@ def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Box:
     return tuple(box)
 
 
-def extent(box: Box | list[slice]) -> tuple[int, ...]:
-    """Return the shape of a box."""
-    return tuple(side.stop - side.start for side in box)
-
-
-def restore_region(job: Job, box: Box, progress: Progress | None = None) -> Run:
+def restore_region(job: Job, box: Region, progress: Progress | None = None) -> Run:
     """Restore the values in `box`, with the context that a full run would have."""
     outer, tiling = _context(job, box)
-    inner = tuple(
-        slice(b.start - o.start, b.stop - o.start) for b, o in zip(box, outer, strict=True)
-    )
+    inner = within(box, outer)
     padded = _crop(replace(job, options=job.options | tiling), outer)
     return Run.finish(_crop(padded, inner), _crop_result(padded.run(progress), inner))
 
 
-def _context(job: Job, box: Box) -> tuple[Box, dict[str, Any]]:
+def _context(job: Job, box: Region) -> tuple[Region, dict[str, Any]]:
     """Return the box to solve, and the options that cut it as the full run cuts the stack.
 
     The paper's models take a moderate stack in one piece, where every pixel bears on every
@@ -123,7 +115,7 @@ def _context(job: Job, box: Box) -> tuple[Box, dict[str, Any]]:
     return outer, tiling
 
 
-def _crop(job: Job, box: Box) -> Job:
+def _crop(job: Job, box: Region) -> Job:
     masks = {
         name: read(conform_mask(name, job.options[name], job.axes), box)
         for name in MASKS
@@ -143,7 +135,7 @@ def _crop(job: Job, box: Box) -> Job:
     )
 
 
-def _crop_result(result: Result, box: Box) -> Result:
+def _crop_result(result: Result, box: Region) -> Result:
     return replace(
         result,
         restored=result.restored[box],

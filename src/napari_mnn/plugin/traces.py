@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.source import read
-from napari_mnn.io.axes import band_axis
+from napari_mnn.io.axes import band_axis, given_label
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import Run
 
@@ -32,8 +32,7 @@ def stack_positions(job: Job) -> tuple[NDArray[Any], str]:
 
 def axis_name(labels: Sequence[str], axis: int) -> str:
     """Return an axis's label, or its number where napari has only numbered it."""
-    label = str(labels[axis])
-    return f"axis {axis}" if label.removeprefix("axis ").lstrip("-").isdigit() else label
+    return given_label(str(labels[axis])) or f"axis {axis}"
 
 
 def pixel_at(job: Job, point: Sequence[float], channel: int) -> tuple[int, ...] | None:

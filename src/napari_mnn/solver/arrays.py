@@ -44,7 +44,7 @@ def to_device(array: NDArray[Any], device: str) -> Array:
 
 
 def to_numpy(array: Array) -> NDArray[Any]:
-    return np.asarray(array if is_numpy_array(array) else array.cpu())
+    return np.asarray(array if is_numpy_array(array) else array.cpu().numpy())
 
 
 def like(values: Any, array: Array) -> Array:
@@ -84,6 +84,12 @@ def plane_mean(array: Array) -> Array:
     """Tiles × planes × 1. As a matrix product, which is three times quicker than a sum."""
     rows = flat(array)
     return rows @ namespace(rows).full_like(rows[0, :1].mT, 1 / rows.shape[2])
+
+
+def split(length: int, count: int) -> list[slice]:
+    """Cut an axis into `count` nearly equal pieces, or into single positions if it is shorter."""
+    count = min(count, length)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
 def fft(array: Array) -> Any:

@@ -8,7 +8,8 @@ from magicgui.widgets import FloatSpinBox, SpinBox
 from napari import Viewer
 from napari.layers import Image, Layer
 
-from napari_mnn.plugin.job import Source
+from napari_mnn.api import scene_of
+from napari_mnn.plugin.job import InputLayer
 from napari_mnn.plugin.outputs import RECORD, mask_layer
 from napari_mnn.plugin.suggestions import suggest
 from napari_mnn.plugin.widgets.panel import add_layer
@@ -46,11 +47,11 @@ class DamageWidget(StackPanel):
         amounts = {name: v / 100 if name in _SHARES else v for name, v in self.values().items()}
         if not any(amounts[name] for name in _SHARES):
             raise ValueError("Every kind of damage is at 0%. Raise at least one.")
-        work = partial(damage, job.image, **job.scene(), **amounts)
+        work = partial(damage, job.image, **scene_of(job.options), **amounts)
         done = partial(self._add, job.sources[0], amounts)
         self.runner.start(lambda progress: work(progress=progress), done)
 
-    def _add(self, source: Source, amounts: dict[str, Any], damaged: Damaged) -> None:
+    def _add(self, source: InputLayer, amounts: dict[str, Any], damaged: Damaged) -> None:
         others = {"reference": source.name}
         if damaged.missing.any():
             add_layer(self.viewer, gaps := _gaps_layer(source, damaged))
@@ -67,7 +68,7 @@ class DamageWidget(StackPanel):
         self.say("Now go to Restore, where the copy is the image and the original its reference.")
 
 
-def _gaps_layer(source: Source, damaged: Damaged) -> Layer:
+def _gaps_layer(source: InputLayer, damaged: Damaged) -> Layer:
     name, keywords = f"{source.name} gaps", source.placement.keywords()
     if source.rgb:  # Labels have no colour axis, and each colour has its own gaps
         return Image(

@@ -7,6 +7,7 @@ from typing import Any
 from magicgui.widgets import FloatSpinBox
 from napari import Viewer
 
+from napari_mnn.api import scene_of
 from napari_mnn.defects import find_defects
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import mask_layer
@@ -37,7 +38,7 @@ class DefectsWidget(StackPanel):
     def start(self) -> None:
         """Search the chosen layer."""
         job = self.job()
-        search = partial(find_defects, job.image, **job.scene(), **self.values())
+        search = partial(find_defects, job.image, **scene_of(job.options), **self.values())
         self.runner.start(lambda progress: search(progress=progress), partial(self._add, job))
 
     def _add(self, job: Job, defects: Any) -> None:

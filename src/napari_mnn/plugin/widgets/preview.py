@@ -8,16 +8,11 @@ from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
+from napari_mnn.blocks.regions import Region
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import RECORD, RUNS, Run, preview_layers
 from napari_mnn.plugin.readout import summary
-from napari_mnn.plugin.region import (
-    Box,
-    drawn_corners,
-    region,
-    restore_region,
-    visible_corners,
-)
+from napari_mnn.plugin.region import drawn_corners, region, restore_region, visible_corners
 from napari_mnn.plugin.widgets.fields import Choice, Text, column, form
 from napari_mnn.plugin.widgets.form import RestoreForm
 from napari_mnn.plugin.widgets.panel import add_layer, message
@@ -35,7 +30,7 @@ class Preview(QWidget):
         self._viewer, self._form = viewer, restore_form
         self.layers: list[Image] = []
         self.rectangle: Shapes | None = None
-        self._box: Box | None = None
+        self._box: Region | None = None
         self._job: Job | None = None
         self.runner = Runner(self)
         self.mode = Choice(

@@ -6,9 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, fft, flat, like, namespace, per_tile, real, to_numpy
+from napari_mnn.solver.arrays import (
+    Array,
+    fft,
+    flat,
+    like,
+    namespace,
+    per_tile,
+    real,
+    split,
+    to_numpy,
+)
 from napari_mnn.solver.batch import Runtime
-from napari_mnn.solver.operators import power_spectrum
+from napari_mnn.solver.paper.operators import power_spectrum
 
 PIECE = 2**17
 """Values in a piece of work on the CPU: what stays in a core's cache. Threads share the pieces."""
@@ -29,9 +39,9 @@ class NuclearNorm:
             counts = np.broadcast_to(1 + (2 * column % self._space[-1] > 0), power.shape)
             power, counts = np.repeat(power, 2), np.repeat(counts, 2)  # real, imaginary
         self._power, self._root = like(power, start), like(np.sqrt(power * counts), start)
-        piece = PIECE if xp is np else 2**40
-        self.by_plane = _pieces(planes, piece // (tiles * len(power)))
-        self._by_frequency = _pieces(len(power), max(1024, piece // (tiles * planes)))
+        count = math.ceil(tiles * planes * len(power) / PIECE) if xp is np else 1
+        self.by_plane = split(planes, count)
+        self._by_frequency = split(len(power), min(count, math.ceil(len(power) / 1024)))
         shape = (tiles, planes, len(power))
         self._spectrum = xp.empty(shape, dtype=xp.float32, device=start.device)
         list(self._map(lambda part: self.write(part, start[:, part]), self.by_plane))
@@ -101,8 +111,3 @@ class NuclearNorm:
         xp = self._xp
         squares, turn = xp.linalg.eigh(xp.astype(gram, xp.float64))
         self._basis, self._w = self._basis @ turn, real(xp.sqrt(xp.clip(squares, 0, None)))
-
-
-def _pieces(length: int, most: int) -> list[slice]:
-    size = math.ceil(length / math.ceil(length / max(1, most)))
-    return [slice(start, start + size) for start in range(0, length, size)]

@@ -20,8 +20,8 @@ from napari_mnn.solver.arrays import (
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_space, averaging, bell, dct, distances
 from napari_mnn.solver.local import Frame, Windows
-from napari_mnn.solver.patches import filter_alike
-from napari_mnn.solver.spots import COMMON, own_detail, usual
+from napari_mnn.solver.noise.patches import filter_alike
+from napari_mnn.solver.outliers.spots import COMMON, own_detail, usual
 
 PILOT, FINAL = Windows(8, side=8, along=0.75, across=0.5), Windows(8, side=6, along=0.5, across=0.5)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, flat, namespace, per_tile, to_numpy
 from napari_mnn.solver.batch import Batch, Runtime, Solution
-from napari_mnn.solver.nuclear import NuclearNorm
+from napari_mnn.solver.paper.nuclear import NuclearNorm
 from napari_mnn.solver.summary import Outcome
 
 RELAXATION = 1.7

@@ -20,11 +20,11 @@ from napari_mnn.solver.arrays import (
     tile_mean,
     to_numpy,
 )
+from napari_mnn.solver.automatic.prior import Prior
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_planes, across_space, distances, plane_distances
 from napari_mnn.solver.neighbours import beside, median_prediction, steady_detail
-from napari_mnn.solver.outliers import Outliers
-from napari_mnn.solver.prior import Prior
+from napari_mnn.solver.outliers.weights import Outliers
 
 RELAXATION = 1.7
 

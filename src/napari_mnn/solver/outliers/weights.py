@@ -24,7 +24,6 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.company import DENSE, LIKE, SPARSE, in_a_run, in_company
 from napari_mnn.solver.filters import (
     across_planes,
     across_space,
@@ -33,7 +32,8 @@ from napari_mnn.solver.filters import (
     plane_distances,
 )
 from napari_mnn.solver.neighbours import near_mode, shifted
-from napari_mnn.solver.scale import LocalScale
+from napari_mnn.solver.outliers.company import DENSE, LIKE, SPARSE, in_a_run, in_company
+from napari_mnn.solver.outliers.scale import LocalScale
 
 RAREST = 1e-5
 """The rate assumed where none is seen. It puts the threshold for a lone spike near 13 σ."""

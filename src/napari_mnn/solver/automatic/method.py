@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mnn.solver.arrays import Array, namespace, tile_mean, to_numpy
+from napari_mnn.solver.automatic.rounds import Fit, Rounds
 from napari_mnn.solver.batch import Batch, Runtime, Solution
-from napari_mnn.solver.denoise import remove_noise
 from napari_mnn.solver.local import sharpen
-from napari_mnn.solver.noise import noise_variance
-from napari_mnn.solver.outliers import Outliers
-from napari_mnn.solver.review import review
-from napari_mnn.solver.rounds import Fit, Rounds
-from napari_mnn.solver.spots import recover_spots
+from napari_mnn.solver.noise.removal import remove_noise
+from napari_mnn.solver.noise.variance import noise_variance
+from napari_mnn.solver.outliers.review import review
+from napari_mnn.solver.outliers.spots import recover_spots
+from napari_mnn.solver.outliers.weights import Outliers
 from napari_mnn.solver.summary import Outcome
 
 MAX_ROUNDS = 40

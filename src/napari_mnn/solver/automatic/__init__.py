@@ -1,0 +1,1 @@
+"""The stages of `restore`, its iteration and its learned penalty."""

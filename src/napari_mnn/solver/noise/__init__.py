@@ -1,0 +1,1 @@
+"""Dense noise: how much there is, and removing it."""
