@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from napari_mnn import restore, simulate
 
@@ -153,3 +154,16 @@ def test_denoising_keeps_the_height_of_brief_spots(scene, sigma):
     counts = np.random.default_rng(0).poisson(background + signal)
     kept = (restore(counts, denoise=True).restored - background) * signal
     assert 0.95 < kept.sum() / (signal**2).sum() < 1.03
+
+
+@pytest.mark.parametrize("radians", [175, 200, 250])
+def test_dense_fringes_are_not_taken_for_impulses(radians):
+    surface = gaussian_filter(np.random.default_rng(3).normal(size=(40, 52, 52)), (0, 5, 5))
+    assert not restore(radians * surface % (2 * np.pi)).replaced.any()
+
+
+def test_crowded_blinks_keep_their_peaks():
+    rng = np.random.default_rng(0)
+    frames = [sum(spot(*place, 1) for place in 47 * rng.random((20, 2))) for _ in range(120)]
+    counts = rng.poisson(5 + 700 * np.array(frames))
+    assert not restore(counts).replaced.any()

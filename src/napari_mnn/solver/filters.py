@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, flat, namespace, real
+from napari_mnn.solver.arrays import Array, flat, like, namespace, real
 
 Matrix = NDArray[np.float64]
 
@@ -28,6 +28,11 @@ def across_space(matrices: Sequence[Array], array: Array) -> Array:
 def across_planes(matrix: Array, array: Array) -> Array:
     """Multiply the plane axis by a matrix, or by one for each tile."""
     return (matrix @ flat(array)).reshape(array.shape[0], -1, *array.shape[2:])
+
+
+def blurred(array: Array, sigma: float) -> Array:
+    """The Gaussian mean around each value, within its plane."""
+    return across_space([like(averaging(bell(n, sigma)), array) for n in array.shape[2:]], array)
 
 
 def unshared(array: Array) -> Array:

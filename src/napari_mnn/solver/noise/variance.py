@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import across_space, averaging, bell, dct, laplacian, unshared
+from napari_mnn.solver.filters import across_space, blurred, dct, laplacian, unshared
 
 
 def noise_variance(
@@ -17,8 +17,7 @@ def noise_variance(
     xp = namespace(filled)
     square = flat(_unexplained(filled) ** 2)
     square /= xp.mean(flat(weight), axis=2, keepdims=True) + 1e-3
-    blur = [averaging(bell(n, 1.06)) for n in filled.shape[2:]]
-    light = flat(across_space([like(matrix, filled) for matrix in blur], filled))
+    light = flat(blurred(filled, 1.06))
     mean_light = xp.mean(light, axis=2, keepdims=True)
     light -= mean_light
     level = xp.mean(square, axis=2, keepdims=True) + 1e-10

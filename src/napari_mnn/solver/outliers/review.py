@@ -4,13 +4,17 @@ import numpy as np
 
 from napari_mnn.solver.arrays import Array, namespace, per_tile, real, tile_mean
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.neighbours import around, shifted
+from napari_mnn.solver.filters import blurred
+from napari_mnn.solver.neighbours import BRIEF, around, shifted
 
 RARE = 0.005
 """Up to this share, outliers are checked one by one; beyond it, as a population."""
 
 FAINT, FAR = 5, 7
 """In σ: a rare outlier must be beyond the first, and enough of a population beyond the second."""
+
+VICINITY = 4
+"""The σ, in pixels, over which the rate of impulses is taken to be even."""
 
 
 def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plain: Array) -> Array:
@@ -19,12 +23,8 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
     doubted = (inlier < 0.5) & batch.observed
     if not bool(xp.any(doubted)):
         return inlier
-    estimate, size = predicted + inlier * error, xp.abs(error)
-    far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(estimate))
-    observed = tile_mean(batch.observed)
-    rare = doubted & (tile_mean(doubted) <= RARE * observed)
-    faint = rare & (closeness > 4 / (4 + FAINT**2))
-    spared = faint | _is_blunt(batch, error, estimate, rare & ~faint)
+    size, observed = xp.abs(error), tile_mean(batch.observed)
+    far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(predicted + inlier * error))
     for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
         if bool(xp.any(members)):
             population = _Population(real(members), observed)
@@ -34,8 +34,14 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
             if anywhere and bool(xp.any(population.rate > RARE)):
                 natural |= (population.rate > RARE) & population.is_patterned(error, bounded)
             if bool(xp.any(natural)):
-                spared = spared | (members & natural & (size < 5 * population.mean(bounded)))
-    return xp.maximum(inlier, real(spared))
+                spared = members & natural & (size < 5 * population.mean(bounded))
+                inlier, doubted = xp.maximum(inlier, real(spared)), doubted & ~spared
+    rare = doubted & (tile_mean(doubted) <= RARE * observed)
+    if not bool(xp.any(rare)):
+        return inlier
+    faint = rare & (closeness > 4 / (4 + FAINT**2))
+    blunt = _is_blunt(batch, error, predicted + inlier * error, doubted, rare & ~faint)
+    return xp.maximum(inlier, real(faint | blunt))
 
 
 def _roughness(estimate: Array) -> Array:
@@ -47,27 +53,30 @@ def _roughness(estimate: Array) -> Array:
     return scale * tile_mean(xp.abs(estimate).clip(0, 2))
 
 
-def _is_blunt(batch: Batch, error: Array, estimate: Array, asked: Array) -> Array:
+def _is_blunt(batch: Batch, error: Array, estimate: Array, doubted: Array, asked: Array) -> Array:
     """Which of the `asked` values fail to stand out, abruptly, by about their error.
 
-    The top of a spot with σ ≥ 1 rises less over its neighbours than they do over theirs.
+    The top of a spot with σ ≥ 1 rises less over its neighbours than they do over theirs. If the
+    spot is brief, its top is hard to predict too, and only an error that dwarfs the spot counts.
     """
     xp, blunt = namespace(error), namespace(error).zeros_like(asked)
     (positions,) = xp.nonzero(asked.reshape(-1))
-    steps = np.eye(error.ndim - 1, dtype=np.intp)[1:][np.greater(error.shape[2:], 1)]
+    along, *steps = np.eye(error.ndim - 1, dtype=np.intp)[np.greater((2, *error.shape[2:]), 1)]
     if len(positions) == 0 or len(steps) == 0:
         return asked
-    offsets = np.concatenate([n * steps for n in (1, -1, 2, -2)]).tolist()
-    at = around(positions, error.shape, tuple(map(tuple, offsets)))[0]
-    ring, outer = at[: 2 * len(steps)], at[2 * len(steps) :]
+    ring, outer, far = (
+        around(positions, error.shape, tuple(tuple(s * step) for step in moves for s in (n, -n)))[0]
+        for moves, n in ((steps, 1), (steps, 2), ([along], BRIEF))
+    )
     values, observed, estimate = (a.reshape(-1) for a in (batch.values, batch.observed, estimate))
     own, error = values[positions], error.reshape(-1)[positions]
-    beside, beyond = xp.mean(estimate[ring], axis=0), xp.mean(estimate[outer], axis=0)
-    measured, square = xp.where(observed[ring], values[ring], estimate[ring]), error * error
-    level = xp.sum((own - measured) * error < 0.25 * square, axis=0)
-    rise = (own - beside) * error
-    sharp = (level <= 1) & (rise < 1.7 * square) & (rise - (beside - beyond) * error > 0.2 * square)
-    blunt.reshape(-1)[positions] = ~sharp
+    say = 1.001 - real(doubted.reshape(-1)[ring])  # the other half of a peak is no background
+    beside = xp.sum(estimate[ring] * say, axis=0) / xp.sum(say, axis=0)
+    measured = xp.where(observed[ring], values[ring], estimate[ring])
+    level = xp.sum((own - measured) / error < 0.25, axis=0)
+    rise, flank = (own - beside) / error, (beside - xp.mean(estimate[outer], axis=0)) / error
+    on_a_spot = (flank > 0.25) & xp.all((beside - estimate[far]) / error > 0.4, axis=0)
+    blunt.reshape(-1)[positions] = (level > 1) | (rise > 1.7) | (rise - flank < 0.2) | on_a_spot
     return blunt
 
 
@@ -89,8 +98,8 @@ class _Population:
         square = centred * centred
         skewed = self.mean(square * centred) > 0.6 * self.mean(square) ** 1.5
         patterned = skewed & (self.mean(error > 0) > 0.95)
-        space = tuple(range(2, size.ndim))
-        expected = self.mean(xp.mean(self._members, axis=space, keepdims=True))
+        expected = self.mean(blurred(self._members, VICINITY))
+        allowed = 0.25 * (1 - expected) ** 2 + 0.02
         for beside in shifted(self._members)[::2]:
-            patterned |= xp.abs(self.mean(beside) - expected) > 0.25 * (1 - expected) + 0.02
+            patterned |= xp.abs(self.mean(beside) - expected) > allowed
         return patterned

@@ -23,7 +23,7 @@ from napari_mnn.solver.arrays import (
     tile_mean,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import Matrix, across_space, averaging, bell, distances, unshared
+from napari_mnn.solver.filters import Matrix, across_space, averaging, blurred, distances, unshared
 from napari_mnn.solver.neighbours import Offsets, around
 
 COMMON = 0.005
@@ -107,18 +107,13 @@ class _Search:
 def own_detail(planes: Array) -> Array:
     """What neither the other planes nor a wide blur can say of each value."""
     own = unshared(planes - by_plane(plane_mean(planes), planes))
-    return own - _blurred(own)
+    return own - blurred(own, BACKGROUND)
 
 
 def usual(square: Array) -> Array:
     """The mean of `square` around each value, to which a spot adds little."""
-    return _blurred(namespace(square).minimum(square, 9 * by_plane(plane_mean(square), square)))
-
-
-def _blurred(array: Array) -> Array:
-    return across_space(
-        [like(averaging(bell(n, BACKGROUND)), array) for n in array.shape[2:]], array
-    )
+    capped = namespace(square).minimum(square, 9 * by_plane(plane_mean(square), square))
+    return blurred(capped, BACKGROUND)
 
 
 def _agreement(error: Array, variance: Array, seen: Array, doubted: Array) -> Array:
