@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_mnn import TASKS, Cancelled, complete, restore, rpca
+from napari_mnn.blocks import tile, workers
 
 every_task = pytest.mark.parametrize("task", TASKS.values())
 
@@ -211,15 +212,33 @@ def test_progress_rises_to_one_and_can_cancel(scene, task):
     assert seen[-1] < 1
 
 
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """NumPy cannot read a tensor, and a tensor made without a device is on the wrong one."""
+    import torch
+
+    def refuse(*arguments, **options):
+        raise TypeError("A tensor on a GPU cannot be read by NumPy.")
+
+    def solve_tiles(*arguments):
+        with torch.device("meta"):
+            return tile.solve_tiles(*arguments)
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    monkeypatch.setattr(workers, "solve_tiles", solve_tiles)
+
+
 @pytest.mark.parametrize(
     ("task", "options"),
     [(restore, {}), (restore, {"denoise": True}), (rpca, {}), (complete, {"operator": "identity"})],
 )
-def test_pytorch_runs_the_same_solver(scene, task, options):
+def test_pytorch_runs_the_same_solver(scene, task, options, as_on_a_gpu):
     rng = np.random.default_rng(0)
-    image = scene((16, 50, 50), 0.005)
-    image[:, :25] = np.where(rng.random((16, 25, 50)) < 0.2, 1, image[:, :25])
-    image[:, 35:] = np.where(rng.random((16, 15, 50)) < 0.1, np.nan, image[:, 35:])
+    image = scene((16, 50, 75), 0.005)
+    hit = rng.random(image.shape) < np.where(np.arange(16) == 5, 0.6, 0.15)[:, None, None]
+    image[:, :25, :50] = np.where(hit, 1, image)[:, :25, :50]
+    image[..., 50:] = np.where(hit, rng.random(image.shape), image)[..., 50:]
+    image[:, 35:] = np.where(rng.random((16, 15, 75)) < 0.1, np.nan, image[:, 35:])
     ours, theirs = (task(image, tile=20, device=d, **options) for d in ("cpu", "torch:cpu"))
     assert np.mean(np.abs(ours.restored - theirs.restored) < 1e-3) > 0.999
 

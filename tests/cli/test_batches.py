@@ -47,6 +47,12 @@ def test_only_the_very_same_job_counts_as_done(movie, run, change):
     assert "values replaced" in run(f"{line} --overwrite")
 
 
+def test_an_upgrade_does_not_undo_a_finished_job(movie, run, monkeypatch):
+    run("movie.tif -o out.tif")
+    monkeypatch.setattr(job, "__version__", "99.0")
+    assert "already done" in run("movie.tif -o out.tif")
+
+
 def test_broken_images_and_empty_folders_are_failures_and_not_skipped(movie, run):
     Path("empty").mkdir()
     Path("half.zarr").mkdir()
