@@ -31,6 +31,35 @@ def test_damage_is_repaired(scene, damage, error):
     assert rms(result.restored - truth) < error
 
 
+@pytest.mark.parametrize("planes", [[9], [0, 1], [4, 17, 18, 30]], ids=str)
+@pytest.mark.parametrize("damage", [{"impulses": 0.4}, {"salt_and_pepper": 0.6}], ids=str)
+def test_dense_damage_in_a_few_planes_is_repaired(scene, damage, planes):
+    truth = scene(SHAPE, 0.003)
+    image = truth.copy()
+    image[planes] = simulate.damage(truth, **damage).image[planes]
+    result = restore(image)
+    assert rms(result.restored - truth) < 0.1 * rms(image - truth)
+    assert np.delete(result.replaced, planes, axis=0).mean() < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fills_stay_in_range_when_every_plane_is_damaged_differently(scene, seed):
+    rng, truth = np.random.default_rng(seed), scene(SHAPE, 0.003, seed)
+    truth[rng.integers(len(truth))] = scene(SHAPE, 0.05, seed + 9)[0]
+    hit = rng.random(SHAPE) < rng.choice([0, 0, 0.05, 0.5], (len(truth), 1, 1))
+    image = np.where(hit, rng.random(SHAPE), truth)
+    restored = restore(image).restored
+    assert image.min() - 0.1 < restored.min() < restored.max() < image.max() + 0.1
+    assert rms(restored - truth) < 0.2 * rms(image - truth)
+
+
+@pytest.mark.parametrize("planes", [1, 2, 5])
+def test_impulses_go_from_a_few_planes_with_a_zero_background(scene, planes):
+    truth = (scene((planes, 70, 70)) - 0.5).clip(0)
+    image = simulate.damage(truth, impulses=0.1).image
+    assert rms(restore(image).restored - truth) < 0.3 * rms(image - truth)
+
+
 @pytest.mark.parametrize("height", [0.3, 1e4, 1e30])
 def test_one_spike_goes_and_nothing_else_changes(scene, height):
     truth = scene(SHAPE, 0.01)

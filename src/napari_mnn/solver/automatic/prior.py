@@ -22,6 +22,9 @@ from napari_mnn.solver.filters import (
 KNOTS = 5
 """Free values of each component's spectrum, along each spatial axis."""
 
+MOST_LEVERAGE = 10
+"""A plane unlike all others has more, which can be unstable. Far less would cost narrow lines."""
+
 
 class Prior:
     """The state that `learn` updates and `shrink` applies.
@@ -107,7 +110,7 @@ class Prior:
         gain = variance / (variance + self.tau)
         passed = xp.clip(self.basis**2 @ xp.mean(gain, axis=2, keepdims=True), 1e-4, 0.9999)
         self._odds = passed / (1 - passed)
-        self.leverage = self._odds * self.tau / self.step
+        self.leverage = (self._odds * self.tau / self.step).clip(0, MOST_LEVERAGE)
         gain *= self._laplacian
         self._doubt = self._to_knots(gain) * (self.tau * (0.5 + 0.5 * settled))
         self._variance = variance

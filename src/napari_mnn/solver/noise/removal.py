@@ -21,7 +21,8 @@ from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_space, averaging, bell, dct, distances
 from napari_mnn.solver.local import Frame, Windows
 from napari_mnn.solver.noise.patches import filter_alike
-from napari_mnn.solver.outliers.spots import COMMON, own_detail, usual
+from napari_mnn.solver.outliers.rates import COMMON, rate_of
+from napari_mnn.solver.outliers.spots import own_detail, usual
 
 PILOT, FINAL = Windows(8, side=8, along=0.75, across=0.5), Windows(8, side=6, along=0.5, across=0.5)
 
@@ -59,7 +60,7 @@ def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Ar
     Among few, a value that is not an outlier counts in full.
     """
     xp, held = namespace(error), weight >= 0.5
-    found = tile_mean(~held & batch.observed) / tile_mean(batch.observed)
+    found = rate_of(~held & batch.observed, batch.observed)
     if not bool(xp.any(found > COMMON)):
         return real(held)
     rate, width = (

@@ -6,9 +6,7 @@ from napari_mnn.solver.arrays import Array, namespace, per_tile, real, tile_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import blurred
 from napari_mnn.solver.neighbours import BRIEF, around, shifted
-
-RARE = 0.005
-"""Up to this share, outliers are checked one by one; beyond it, as a population."""
+from napari_mnn.solver.outliers.rates import COMMON, rate_of
 
 FAINT, FAR = 5, 7
 """In σ: a rare outlier must be beyond the first, and enough of a population beyond the second."""
@@ -23,20 +21,20 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
     doubted = (inlier < 0.5) & batch.observed
     if not bool(xp.any(doubted)):
         return inlier
-    size, observed = xp.abs(error), tile_mean(batch.observed)
+    size = xp.abs(error)
     far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(predicted + inlier * error))
     for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
         if bool(xp.any(members)):
-            population = _Population(real(members), observed)
+            population = _Population(real(members), batch.observed)
             bounded = xp.minimum(size, per_tile(batch.span, size))
             least = xp.clip(30 * population.rate, None, 0.15) + anywhere * population.rate / 2
             natural = population.mean(far) < least
-            if anywhere and bool(xp.any(population.rate > RARE)):
-                natural |= (population.rate > RARE) & population.is_patterned(error, bounded)
+            if anywhere and bool(xp.any(population.rate > COMMON)):
+                natural |= (population.rate > COMMON) & population.is_patterned(error, bounded)
             if bool(xp.any(natural)):
                 spared = members & natural & (size < 5 * population.mean(bounded))
                 inlier, doubted = xp.maximum(inlier, real(spared)), doubted & ~spared
-    rare = doubted & (tile_mean(doubted) <= RARE * observed)
+    rare = doubted & (rate_of(doubted, batch.observed) <= COMMON)
     if not bool(xp.any(rare)):
         return inlier
     faint = rare & (closeness > 4 / (4 + FAINT**2))
@@ -85,7 +83,7 @@ class _Population:
 
     def __init__(self, members: Array, observed: Array) -> None:
         self._members, self._count = members, tile_mean(members) + 1e-12
-        self.rate = self._count / observed
+        self.rate = self.mean(rate_of(members, observed))
 
     def mean(self, array: Array) -> Array:
         return tile_mean(self._members * array) / self._count

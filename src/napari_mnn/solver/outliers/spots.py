@@ -20,14 +20,11 @@ from napari_mnn.solver.arrays import (
     per_tile,
     plane_mean,
     real,
-    tile_mean,
 )
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import Matrix, across_space, averaging, blurred, distances, unshared
 from napari_mnn.solver.neighbours import Offsets, around
-
-COMMON = 0.005
-"""With fewer outliers than this, a spot has company enough to be kept without its shape."""
+from napari_mnn.solver.outliers.rates import COMMON, rate_of
 
 WIDTHS, SHIFTS = (1.0, 1.35, 1.9), (-1 / 3, 0, 1 / 3)
 """The σ of the Gaussian shapes, and their centres along each axis, in pixels."""
@@ -48,7 +45,7 @@ def recover_spots(
     """Return `predicted` and `inlier`, with the spots put back."""
     xp, shape = namespace(inlier), inlier.shape
     doubted = (inlier < 0.5) & batch.observed
-    if not bool(xp.any(tile_mean(doubted) > COMMON * tile_mean(batch.observed))):
+    if not bool(xp.any(rate_of(doubted, batch.observed) > COMMON)):
         return predicted, inlier
     search = _Search(batch, predicted + inlier * (batch.values - predicted), doubted, plain)
     predicted, inlier = (array.reshape(-1) * 1 for array in (predicted, inlier))
@@ -73,10 +70,10 @@ class _Search:
         variance = usual(own * own) + per_tile(batch.step**2 + 1e-6, own)
         seen = plain | (batch.observed & ~doubted)  # salt and pepper say nothing
         error = (batch.values - estimate + own) * seen
-        rate = tile_mean(doubted & seen) / (tile_mean(seen) + 1e-6) + 1e-3
+        rate = rate_of(doubted & seen, seen) + 1e-3
         agreement = _agreement(error, variance, seen, doubted)
         clustered = xp.abs(agreement) > (0.2 + rate).clip(0.51, 0.95)
-        clustered &= tile_mean(doubted) > COMMON * tile_mean(batch.observed)
+        clustered &= rate_of(doubted, batch.observed) > COMMON
         (self.centres,) = xp.nonzero(clustered.reshape(-1))
         self._anywhere = (rate / (1.002 - rate) / per_tile(batch.span, own)).reshape(-1)
         self._by_centre = [array.reshape(-1) for array in (variance, xp.sign(agreement))]
@@ -90,7 +87,7 @@ class _Search:
         at, inside = around(centres, self._shape, offsets)
         variance, side = (array[centres] for array in self._by_centre)
         estimate, own, error, seen, held = (array[at] for array in self._by_value)
-        anywhere = self._anywhere[centres // math.prod(self._shape[1:])]
+        anywhere = self._anywhere[centres // math.prod(self._shape[2:])]
         evidence, spot, fits = _match(error * side, seen & inside, variance, anywhere, shapes)
         spot *= side
         # A real shape that the rounds have followed is not improved by a rough likeness.

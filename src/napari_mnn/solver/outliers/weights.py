@@ -1,13 +1,10 @@
 """The probability that each value is an inlier, given a prediction of it from all the others.
 
 An inlier misses its prediction by a Student-t error, whose scale is that of the inliers around it.
-An outlier lands anywhere in the range, or on one of two piles (pepper and salt). The rates of these
-three kinds are fitted by expectation-maximisation.
+An outlier lands anywhere in the range, or on one of two piles (pepper and salt), at fitted `Rates`.
 """
 
-import functools
 import math
-import operator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +17,13 @@ from napari_mnn.solver.arrays import (
     per_tile,
     plane_mean,
     real,
-    tile_mean,
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import (
-    across_planes,
-    across_space,
-    coprime_stride,
-    distances,
-    plane_distances,
-)
-from napari_mnn.solver.neighbours import near_mode, shifted
+from napari_mnn.solver.filters import across_planes, across_space, distances, plane_distances
+from napari_mnn.solver.neighbours import near_mode
 from napari_mnn.solver.outliers.company import DENSE, LIKE, SPARSE, in_a_run, in_company
+from napari_mnn.solver.outliers.rates import Rates, inlier_share
 from napari_mnn.solver.outliers.scale import LocalScale
 
 RAREST = 1e-5
@@ -41,8 +32,8 @@ RAREST = 1e-5
 CROWDED, HOPELESS = 0.36, 0.8
 """Rates beyond which medians mislead, and beyond which the "outliers" are simply the data."""
 
-FIRST_RATE, SCATTERED = 0.3, 0.002
-"""Where the fit of the rate starts, and the rate from which a pile is doubted from the outset."""
+SCATTERED = 0.002
+"""The rate from which a pile is doubted from the outset."""
 
 GRACE = 3
 """Rounds for which a point target is trusted, while the model learns it."""
@@ -77,43 +68,27 @@ class Outliers:
         self._keep = real(batch.keep) if bool(xp.any(batch.keep)) else None
         self._narrowest = self._widening = per_tile(np.full(len(values), NARROWEST[0]), values)
         self._span = per_tile(batch.span, values)
-        self._stride = coprime_stride(math.prod(values.shape[1:]), 5000)
         piles = [(values == pile) & batch.observed for pile in (batch.low_pile, batch.high_pile)]
         self.plain = batch.observed & ~(piles[0] | piles[1])
-        self._kinds = xp.stack([real(self._sample(kind)) for kind in (self.plain, *piles)], axis=1)
-        self._shares = self._kinds / (xp.sum(self._kinds, axis=(1, 2), keepdims=True) + 1e-6)
-        self._rates = like(np.tile([[FIRST_RATE], [0], [0]], (len(values), 1, 1)), values)
+        self._rates = Rates(batch, self.plain, piles)
         self.inlier, self.closeness = self._observed * 1, self._observed
         places = (xp.nonzero(pile.reshape(-1))[0] for pile in piles)
-        self._piles = [(at, at // math.prod(values.shape[1:])) for at in places]
-        self._highest = 1 + 0 * self._rates
+        self._piles = [(at, at // math.prod(values.shape[2:])) for at in places]
         if any(len(at) for at, _ in self._piles):
             self._doubt_piles(piles)
 
     @property
     def rate(self) -> NDArray[np.float64]:
         """By tile, the share of outliers that land anywhere in the range."""
-        return to_numpy(self._rates)[:, 0, 0].astype(float)
-
-    def _sample(self, array: Array) -> Array:
-        return array.reshape(array.shape[0], -1)[:, :: self._stride]
+        return to_numpy(self._rates.tile)[:, 0, 0].astype(float)
 
     def _doubt_piles(self, piles: list[Array]) -> None:
-        """Bound the piles' rates, and doubt their values except where they are too dense."""
+        """Doubt the values on a pile, except where they are denser than its rate explains."""
         xp, batch, values = self._xp, self._batch, self._batch.values
-        # Amid plain values, saturated regions and true zeros are rare but impulses are not.
-        amid = functools.reduce(
-            operator.and_, shifted(self.plain | ~batch.observed), batch.observed
-        )
         box = [like(distances(n) <= 2, values) for n in values.shape[2:]]
         stack = like(plane_distances(batch.planes) <= 1, values)
-        size = math.prod(values.shape[1:])
         for kind, pile in enumerate(piles, 1):
-            hits, total = (tile_mean(a).reshape(-1) * size for a in (amid & pile, amid))
-            share = xp.sum(self._shares[:, kind], axis=1)
-            rate = (hits + share * (share < 0.5)) / (total + 1)
-            self._rates[:, kind, 0], self._highest[:, kind, 0] = rate, 1.5 * rate
-            rate = by_plane(rate, values)
+            rate = by_plane(self._rates.planes[:, kind], values)
             if bool(xp.any(rate > SCATTERED)):
                 excess = real(pile) - (0.4 + 0.6 * rate) * self._observed
                 scattered = across_planes(stack, across_space(box, excess)) < 0
@@ -123,7 +98,9 @@ class Outliers:
         """The first `inlier`, from a prediction that needs no model."""
         xp, batch = self._xp, self._batch
         self.weigh(predicted, first=True)
-        crowded = by_plane(self._rates[:, 0] > CROWDED, predicted)
+        # A heavy plane's outliers inflate its own scale, so its first rate is far too low.
+        crowded = (self._rates.tile[:, 0] > CROWDED) | (self._rates.heavy[:, 0] > 0)
+        crowded = by_plane(crowded, predicted)
         self._widening = 1 - 0.7 * real(crowded)
         self._narrowest = NARROWEST[0] + self._widening
         if bool(xp.any(crowded)):
@@ -157,16 +134,17 @@ class Outliers:
         tail = close * close
         tail *= close
         odds = self._odds_against_anywhere(square, width, tail)
-        plain = self._sample(self.plain)
-        self._fit_rates(xp.where(plain, PEAK * self._sample(odds), self._sample(tail)))
-        rates = (self._rates + RAREST) / self._inlier_share()
-        against = by_plane(rates[:, 0] / PEAK * (self._rates[:, 0] < HOPELESS) + 1e-30, odds)
+        self._rates.fit(odds, tail, square, first, PEAK)
+        rates = self._rates.planes
+        hopeful = rates[:, 0] < HOPELESS
+        rates = (rates + RAREST) / inlier_share(rates)
+        against = by_plane(rates[:, 0] / PEAK * hopeful + 1e-30, odds)
         odds /= odds + against
-        for kind, (at, tile) in enumerate(self._piles, 1):
+        for kind, (at, plane) in enumerate(self._piles, 1):
             # An inlier is on a pile if it was clipped: a tail probability in place of a density.
             clipped = tail.reshape(-1)[at]
             clipped *= 0.16 + 0.84 * clipped * clipped * clipped
-            odds.reshape(-1)[at] = clipped / (clipped + rates[:, kind, 0][tile])
+            odds.reshape(-1)[at] = clipped / (clipped + rates[:, kind].reshape(-1)[plane])
         if self._gaps:
             odds *= self._observed
         self.inlier = odds if self._keep is None else xp.maximum(odds, self._keep)
@@ -175,10 +153,14 @@ class Outliers:
 
     def _take_back(self, error: Array, first: bool) -> None:
         """Trust the doubted values that have more company than chance would give them."""
-        anywhere, low, high = to_numpy(self._rates)[..., 0].T.astype(float)
+        anywhere, low, high = to_numpy(self._rates.tile)[..., 0].T.astype(float)
         piled, counted = 2 * np.maximum(low, high), self._batch.observed
         if piled.max() > SPARSE:  # then a value on a pile neither has company nor is any
             counted = self.plain | (counted & (per_tile(piled, error) <= SPARSE))
+            error *= counted
+        if bool(self._xp.any(self._rates.heavy > 0)):  # nor has a doubted value of a heavy plane
+            heavy = [by_plane(self._rates.heavy[:, kind] > 0, error) for kind in range(3)]
+            counted = counted & ~heavy[0] & (self.plain | ~(heavy[1] | heavy[2]))
             error *= counted
         chance = np.clip(LIKE * anywhere + piled * (piled <= SPARSE), 1e-6, 0.9)
         doubted = (self.inlier < 0.5) & counted
@@ -205,14 +187,3 @@ class Outliers:
         odds **= 0.5
         odds *= tail
         return odds
-
-    def _inlier_share(self) -> Array:
-        return 1 - self._rates.sum(axis=1, keepdims=True).clip(0, 0.95)
-
-    def _fit_rates(self, odds: Array) -> None:
-        """`odds` is tiles × samples. Piles get both tails there, so that doubt spares them."""
-        xp, rates = self._xp, self._rates + 1e-3
-        for _ in range(5):
-            prior = rates.mT @ self._kinds
-            posterior = prior / (prior + self._inlier_share() * odds[:, None] + 1e-30)
-            self._rates = rates = xp.minimum(self._shares @ posterior.mT, self._highest)
