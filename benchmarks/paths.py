@@ -7,22 +7,48 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import napari
 import numpy as np
 import scipy.fft
 from folder import header, row
-from speed import seconds
+from qtpy.QtCore import QEventLoop
+from qtpy.QtWidgets import QApplication
+from speed import on_cores, seconds
+from threadpoolctl import threadpool_limits
 
-from napari_mnn import complete, io, metrics, restore, rpca, samples, simulate
+from napari_mnn import TASKS, io, metrics, restore, rpca, samples, simulate
 from napari_mnn.defects import find_defects
+from napari_mnn.io.settings import save_settings
+
+LARGE = 67, 251, 211
+SHAPES = (31, 61, 59), LARGE, (3, 1009, 1013), (4001, 29, 31)
+
+JOBS = {
+    "repair": ("restore", {}, {"spikes": 0.002}),
+    "repair, bands last": ("restore", {"axis": 2}, {"spikes": 0.002}),
+    "denoise": ("restore", {"denoise": True}, {"noise": 0.05}),
+    "fill": ("restore", {}, {"gaps": 0.5}),
+    "rpca": ("rpca", {}, {"impulses": 0.1}),
+    "complete": ("complete", {}, {"gaps": 0.5}),
+}
+"""The task, its options and the damage."""
+
+
+def sample(shape):
+    """The uint16 sample of Indian Pines, mirrored out or cropped to a shape."""
+    clean = samples.indian_pines().clean
+    padded = np.pad(clean, [(0, n) for n in np.subtract(shape, clean.shape).clip(0)], "symmetric")
+    return padded[*map(slice, shape)].copy()
 
 
 def python(*arguments):
     return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
 
 
-def start_up():
+def start_up(viewer):
     header("start-up", "seconds")
     bare = seconds(lambda: python("-c", "import numpy"), 5)
     row("import", f"{seconds(lambda: python('-c', 'import napari_mnn'), 5) - bare:.2f}")
@@ -31,15 +57,94 @@ def start_up():
         "print(m.restore(x).report['seconds'] - m.restore(x).report['seconds'])"
     )
     row("first run, over the second", f"{float(python('-c', twice)):.2f}")
+    viewer.add_image(sample(LARGE))
+    QApplication.processEvents()
+    start = time.perf_counter()
+    widget = viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")[1]
+    row("opening the widget", f"{time.perf_counter() - start:.2f}")
+    return widget
+
+
+def wait(busy):
+    while busy():
+        QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+
+
+def load(widget, image, task, options):
+    widget.viewer.layers.clear()
+    widget.viewer.add_image(image, rgb=False)
+    widget.form.settings.load(task, options)
+    QApplication.processEvents()
+
+
+def widget_seconds(widget, *job):
+    """From the click until the layers and the table of metrics show."""
+
+    def press():
+        widget.run_button.click()
+        wait(lambda: widget.runner.busy)
+        assert widget.table.rows, widget.status.text()
+
+    return min(load(widget, *job) or seconds(press, 1) for _ in range(2))
+
+
+def preview_seconds(widget, *job):
+    """From switching it on, with about 128 rows in view, until it shows; and the shape shown."""
+    load(widget, *job)
+    widget.viewer.scene.camera.zoom *= max(job[0].shape[1:]) / 128
+    start = time.perf_counter()
+    widget.preview.mode.value = "visible"
+    wait(lambda: not widget.preview.layers)
+    taken = time.perf_counter() - start
+    shape = widget.preview.layers[0].data.shape
+    widget.preview.mode.value = None
+    return shape, taken
+
+
+def command_seconds(image, task, options):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/in.npy", image)
+        save_settings(f"{folder}/s.json", task, options)
+        words = f"restore {folder}/in.npy -o {folder}/out.npy --settings {folder}/s.json"
+        return seconds(lambda: python("-m", "napari_mnn.cli", *words.split(), "--overwrite"))
+
+
+def every_way(widget):
+    header("job", "shape", "function, s", "per million values", "widget", "command line")
+    for name, shape in [("repair", shape) for shape in SHAPES] + [(n, LARGE) for n in JOBS][1:]:
+        task, options, damage = JOBS[name]
+        image, missing = simulate.damage(sample(shape), **damage)
+        image = np.where(missing, np.float32(np.nan), image) if missing.any() else image
+        image = np.moveaxis(image, 0, options.get("axis", 0)).copy()
+        alone, job = seconds(partial(TASKS[task], image, **options)), (image, task, options)
+        ratios = (
+            f"{t / alone:.2f}×" for t in (widget_seconds(widget, *job), command_seconds(*job))
+        )
+        row(name, image.shape, f"{alone:.2f}", f"{alone / image.size * 1e6:.2f}", *ratios)
+
+
+def other_work(widget):
+    clean = sample(LARGE)
+    image = simulate.damage(clean, spikes=0.002).image
+    alone = seconds(lambda: restore(image))
+    header(f"on {LARGE}", "time over that of repair")
+    shape, preview = preview_seconds(widget, image, "restore", {})
+    row(f"preview of {shape}", f"{preview / alone:.2f}")
+    row("metrics", f"{seconds(lambda: metrics.compare(clean, image)) / alone:.2f}")
+    row("defect search", f"{seconds(lambda: find_defects(image)) / alone:.2f}")
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ("tif", "hdr", "ome.zarr"):
+            path = Path(folder) / f"out.{suffix}"
+            written = seconds(partial(io.write, path, io.Stack(image, "image"), overwrite=True))
+            read = seconds(lambda path=path: np.array(io.read(path).data))
+            row(f"write, read .{suffix}", f"{written / alone:.3f}, {read / alone:.3f}")
 
 
 def iteration(image):
     """One iteration of `rpca` over its transforms and matrix products, both on one core."""
-    import dask
-    from threadpoolctl import threadpool_limits
 
     def run(count):
-        return seconds(lambda: rpca(image, tol=0, max_num_iter=count))
+        return on_cores(1, lambda: rpca(image, tol=0, max_num_iter=count), 5)
 
     def bare():
         spectrum = scipy.fft.rfft2(image)
@@ -48,73 +153,19 @@ def iteration(image):
         return components @ components.T, basis @ components, scipy.fft.irfft2(spectrum)
 
     basis = np.eye(len(image), dtype=np.float32)
-    with dask.config.set(num_workers=1), threadpool_limits(1):
-        return (run(25) - run(5)) / 20 / seconds(bare, 5)
-
-
-def widgets(image):
-    """Seconds to open the Restore widget, and to run it."""
-    import napari
-    from qtpy.QtWidgets import QApplication
-
-    viewer = napari.Viewer()
-    viewer.add_image(image)
-    QApplication.processEvents()
-    start = time.perf_counter()
-    widget = viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")[1]
-    opened = time.perf_counter() - start
-    from napari_mnn.plugin.widgets.runner import Runner
-
-    def press():
-        widget.run_button.click()
-        while any(runner.busy for runner in widget.findChildren(Runner)):
-            QApplication.processEvents()
-            time.sleep(0.005)
-
-    run = seconds(press)
-    assert len(viewer.layers) > 1, widget.status.text()
-    viewer.close()
-    return opened, run
+    with threadpool_limits(1):
+        return (run(25) - run(5)) / 20 / seconds(bare, 20)
 
 
 def main():
-    start_up()
-    header(
-        "stack", "shape", "dtype", "restore, s", "widget", "command line", "opening the widget, s"
-    )
-    small = samples.indian_pines().clean
-    large = np.ascontiguousarray(np.tile(small, (1, 3, 3))[:67, :251, :211])
-    for name, clean in (("sample", small), ("sample, tiled", large)):
-        image = simulate.damage(clean, spikes=0.002).image
-        alone, (opened, widget) = seconds(lambda x=image: restore(x)), widgets(image)
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(f"{folder}/in.npy", image)
-            words = f"-m napari_mnn.cli restore {folder}/in.npy -o {folder}/out.npy --overwrite"
-            command = seconds(lambda words=words: python(*words.split()))
-        ratios = (f"{taken / alone:.2f}×" for taken in (widget, command))
-        row(name, image.shape, image.dtype, f"{alone:.2f}", *ratios, f"{opened:.2f}")
-    gaps = simulate.damage(large, gaps=0.5)
-    header("on the larger stack", "time over that of restore")
-    with tempfile.TemporaryDirectory() as folder:
-        stack = io.Stack(image, "image")
-        calls = {
-            "restore, bands last": lambda: restore(np.moveaxis(image, 0, -1).copy(), axis=-1),
-            "restore, denoising": lambda: restore(image, denoise=True),
-            "restore, 50% missing": lambda: restore(*gaps),
-            "rpca": lambda: rpca(image),
-            "complete, 50% missing": lambda: complete(*gaps),
-            "metrics": lambda: metrics.compare(large, image),
-            "defect search": lambda: find_defects(image),
-        }
-        for suffix in ("tif", "hdr", "ome.zarr"):
-            path = Path(folder) / f"out.{suffix}"
-            calls[f"write .{suffix}"] = lambda p=path: io.write(p, stack, overwrite=True)
-            calls[f"read .{suffix}"] = lambda p=path: np.asarray(io.read(p).data)
-        for name, call in calls.items():
-            row(name, f"{seconds(call) / alone:.3f}")
-    print(
-        f"\nOne iteration: {iteration(large[:64, :96, :96].astype(np.float32)):.2f}× its bare work"
-    )
+    viewer = napari.Viewer()
+    widget = start_up(viewer)
+    every_way(widget)
+    other_work(widget)
+    viewer.close()
+    header("one iteration of rpca on", "time over that of its bare work")
+    for shape in ((31, 256, 256), (64, 96, 96), (200, 145, 145)):
+        row(shape, f"{iteration(sample(shape).astype(np.float32)):.2f}")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ DAMAGES = [
     {"impulses": 0.05},
     {"impulses": 0.4},
     {"impulses": 0.7},
+    {"impulses": 0.4, "planes": 0.1},
     {"gaps": 0.5},
     {"gaps": 0.9},
     {"dead_lines": 0.2},
@@ -62,14 +63,36 @@ def spots(shape):
     return signal
 
 
+def spots_kept(truth, damage):
+    """Their height in the result. That with no spots is taken off, since denoising changes all."""
+    signal = spots(truth.shape)
+    with_spots, without = (
+        restore(simulate.damage(image, **damage).image, denoise="noise" in damage).restored
+        for image in (truth + signal, truth)
+    )
+    return np.vdot(with_spots - without, signal) / np.vdot(signal, signal)
+
+
+def damaged(truth, damage):
+    """With `planes`, only that share of the planes is damaged."""
+    kinds = {kind: share for kind, share in damage.items() if kind != "planes"}
+    image, missing = simulate.damage(truth, **kinds)
+    spared = np.random.default_rng(0).permutation(len(truth)) >= damage.get("planes", 1) * len(
+        truth
+    )
+    image[spared] = truth[spared]
+    return image, missing
+
+
+def label(damage):
+    return ", ".join(f"{kind.replace('_', ' ')} {share:.1%}" for kind, share in damage.items())
+
+
 def safety(truths):
-    header("undamaged stack", "changed", "dB", "spots kept", "among 10% impulses")
+    among = [{}, {"impulses": 0.1}, {"impulses": 0.3}, {"noise": 0.04}]
+    header("undamaged stack", "changed", "dB", "spots kept", *map(label, among[1:]))
     for name, truth in truths.items():
-        result, signal = restore(truth), spots(truth.shape)
-        kept = [
-            np.vdot(restore(image).restored - truth, signal) / np.vdot(signal, signal)
-            for image in (truth + signal, simulate.damage(truth + signal, impulses=0.1).image)
-        ]
+        result, kept = restore(truth), [spots_kept(truth, damage) for damage in among]
         same = f"{psnr(truth, result.restored):.0f}" if result.replaced.any() else "∞"
         row(name, f"{result.replaced.mean():.3%}", same, *(f"{share:.1%}" for share in kept))
 
@@ -83,13 +106,12 @@ def main():
     for damage in DAMAGES:
         ours, gains = [], {}
         for name, truth in truths.items():
-            image, missing = simulate.damage(truth, **damage)
+            image, missing = damaged(truth, damage)
             ours.append(psnr(truth, restore(image, missing, denoise="noise" in damage).restored))
             gains[name] = ours[-1] - max(psnr(truth, x) for x in peers(image, missing, damage))
-        label = ", ".join(f"{kind.replace('_', ' ')} {share:.1%}" for kind, share in damage.items())
         worst = min(gains, key=gains.get)
         typical = np.median(list(gains.values()))
-        row(label, f"{np.mean(ours):.1f}", f"{typical:+.1f}", f"{gains[worst]:+.1f}", worst)
+        row(label(damage), f"{np.mean(ours):.1f}", f"{typical:+.1f}", f"{gains[worst]:+.1f}", worst)
 
 
 if __name__ == "__main__":
