@@ -32,6 +32,9 @@ RAREST = 1e-5
 CROWDED, HOPELESS = 0.36, 0.8
 """Rates beyond which medians mislead, and beyond which the "outliers" are simply the data."""
 
+MANY_PLANES = 8
+"""Among fewer, a plane that is unlike the others may only be coarse or noisy."""
+
 SCATTERED = 0.002
 """The rate from which a pile is doubted from the outset."""
 
@@ -98,8 +101,9 @@ class Outliers:
         """The first `inlier`, from a prediction that needs no model."""
         xp, batch = self._xp, self._batch
         self.weigh(predicted, first=True)
-        # A heavy plane's outliers inflate its own scale, so its first rate is far too low.
-        crowded = (self._rates.tile[:, 0] > CROWDED) | (self._rates.heavy[:, 0] > 0)
+        # A heavy plane's outliers inflate its scale, so its first rate is far too low.
+        least = 0 if len(batch.planes) >= MANY_PLANES else CROWDED
+        crowded = (self._rates.tile[:, 0] > CROWDED) | (self._rates.heavy[:, 0] > least)
         crowded = by_plane(crowded, predicted)
         self._widening = 1 - 0.7 * real(crowded)
         self._narrowest = NARROWEST[0] + self._widening
