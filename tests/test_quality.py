@@ -53,6 +53,14 @@ def test_fills_stay_in_range_when_every_plane_is_damaged_differently(scene, seed
     assert rms(restored - truth) < 0.2 * rms(image - truth)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_speckled_plane_does_not_shelter_the_spikes_of_the_others(scene, seed):
+    rng, image = np.random.default_rng(seed), scene(SHAPE, 0.003, seed)
+    image[11] *= rng.exponential(size=SHAPE[1:])
+    hit = (rng.random(SHAPE) < 0.001) & (np.arange(len(image)) != 11)[:, None, None]
+    assert restore(image + 0.4 * hit).replaced[hit].mean() > 0.97
+
+
 @pytest.mark.parametrize("planes", [1, 2, 5])
 def test_impulses_go_from_a_few_planes_with_a_zero_background(scene, planes):
     truth = (scene((planes, 70, 70)) - 0.5).clip(0)

@@ -105,10 +105,21 @@ def inlier_share(rates: Array) -> Array:
 
 
 def rate_of(members: Array, among: Array) -> Array:
-    """The share of `among` that are `members`, shaped to broadcast against the batch."""
+    """The share of `among` that are `members`: in each heavy plane, and in the others together."""
+    hits, total, heavy = _count(members, among)
+    light = tile_mean(hits * ~heavy) / (tile_mean(total * ~heavy) + 1e-6)
+    return namespace(hits).where(heavy, hits / (total + 1e-6), light)
+
+
+def heavy_planes(members: Array, among: Array) -> Array:
+    return _count(members, among)[2]
+
+
+def _count(members: Array, among: Array) -> tuple[Array, Array, Array]:
+    """Each plane's share of both, and whether it is heavy, shaped to broadcast."""
     hits, total = (by_plane(plane_mean(real(array)), members) for array in (members, among))
-    plane, tile = hits / (total + 1e-6), tile_mean(hits) / (tile_mean(total) + 1e-6)
-    return namespace(plane).where(_is_heavy(plane, tile), plane, tile)
+    tile = tile_mean(hits) / (tile_mean(total) + 1e-6)
+    return hits, total, _is_heavy(hits / (total + 1e-6), tile)
 
 
 def _is_heavy(plane: Array, tile: Array) -> Array:

@@ -6,10 +6,14 @@ from napari_mnn.solver.arrays import Array, namespace, per_tile, real, tile_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import blurred
 from napari_mnn.solver.neighbours import BRIEF, around, shifted
-from napari_mnn.solver.outliers.rates import COMMON, rate_of
+from napari_mnn.solver.outliers.rates import COMMON, heavy_planes, rate_of
 
 FAINT, FAR = 5, 7
 """In σ: a rare outlier must be beyond the first, and enough of a population beyond the second."""
+
+CLUSTERING = 0.25
+"""How much likelier than chance an impulse may be beside another, since spots are doubted too.
+Heavy planes are allowed less: a plane that is only unlike the others is doubted along its edges."""
 
 VICINITY = 4
 """The σ, in pixels, over which the rate of impulses is taken to be even."""
@@ -23,14 +27,19 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
         return inlier
     size = xp.abs(error)
     far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(predicted + inlier * error))
-    for members, anywhere in ((doubted & plain, True), (doubted & ~plain, False)):
+    loose, piled = doubted & plain, doubted & ~plain
+    heavy = loose & heavy_planes(loose, batch.observed)
+    for members, clustering in ((loose & ~heavy, CLUSTERING), (heavy, CLUSTERING / 3), (piled, 0)):
+        anywhere = members is not piled
         if bool(xp.any(members)):
             population = _Population(real(members), batch.observed)
             bounded = xp.minimum(size, per_tile(batch.span, size))
             least = xp.clip(30 * population.rate, None, 0.15) + anywhere * population.rate / 2
             natural = population.mean(far) < least
             if anywhere and bool(xp.any(population.rate > COMMON)):
-                natural |= (population.rate > COMMON) & population.is_patterned(error, bounded)
+                natural |= (population.rate > COMMON) & population.is_patterned(
+                    error, bounded, clustering
+                )
             if bool(xp.any(natural)):
                 spared = members & natural & (size < 5 * population.mean(bounded))
                 inlier, doubted = xp.maximum(inlier, real(spared)), doubted & ~spared
@@ -88,7 +97,7 @@ class _Population:
     def mean(self, array: Array) -> Array:
         return tile_mean(self._members * array) / self._count
 
-    def is_patterned(self, error: Array, size: Array) -> Array:
+    def is_patterned(self, error: Array, size: Array, clustering: float) -> Array:
         """Impulses fall independently, unlike a texture, and do not thin out from one side,
         unlike the bursts of a photon detector.
         """
@@ -97,7 +106,7 @@ class _Population:
         skewed = self.mean(square * centred) > 0.6 * self.mean(square) ** 1.5
         patterned = skewed & (self.mean(error > 0) > 0.95)
         expected = self.mean(blurred(self._members, VICINITY))
-        allowed = 0.25 * (1 - expected) ** 2 + 0.02
+        allowed = clustering * (1 - expected) ** 2 + 0.02
         for beside in shifted(self._members)[::2]:
             patterned |= xp.abs(self.mean(beside) - expected) > allowed
         return patterned
