@@ -6,18 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import (
-    Array,
-    fft,
-    flat,
-    like,
-    namespace,
-    per_tile,
-    real,
-    split,
-    to_numpy,
-)
+from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile, real, split, to_numpy
 from napari_mnn.solver.batch import Runtime
+from napari_mnn.solver.paper.fourier import Fourier
 from napari_mnn.solver.paper.operators import power_spectrum
 
 PIECE = 2**17
@@ -30,7 +21,7 @@ class NuclearNorm:
     def __init__(self, kernel: NDArray[np.float64], start: Array, runtime: Runtime) -> None:
         self._xp = xp = namespace(start)
         tiles, planes, *self._space = start.shape
-        self._map, self._axes = runtime.map, tuple(range(2, start.ndim))
+        self._map, self._fourier = runtime.map, Fourier(start)
         self._convolves = kernel.size > 1
         power = counts = np.ones(math.prod(self._space))
         if self._convolves:
@@ -49,18 +40,12 @@ class NuclearNorm:
         self._fit_to_spectrum()
 
     def write(self, part: slice, planes: Array) -> None:
-        if self._convolves:
-            planes = fft(planes).rfftn(planes, axes=self._axes, norm="ortho")
-            planes = planes.view(self._xp.float32)
-        self._spectrum[:, part] = flat(planes)
+        self._spectrum[:, part] = flat(self._fourier.forward(planes) if self._convolves else planes)
 
     def read(self, part: slice) -> Array:
         planes = self._spectrum[:, part]
-        shape = (*planes.shape[:2], *self._space[:-1], -1)
-        if not self._convolves:
-            return planes.reshape(shape)
-        planes = planes.view(self._xp.complex64).reshape(shape)
-        return fft(planes).irfftn(planes, s=self._space, axes=self._axes, norm="ortho")
+        planes = planes.reshape(*planes.shape[:2], *self._space[:-1], -1)
+        return self._fourier.back(planes) if self._convolves else planes
 
     def shrink(self, tau: NDArray[Any], floor: float, turn: bool) -> NDArray[Any]:
         """Take the step of τ‖A·‖* for the current W, refit W, and return its relative change.
