@@ -47,8 +47,8 @@ def on_disk(shape):
     return report["seconds"], peak()
 
 
-def in_memory(shape, task, options):
-    image = np.fromiter(planes(shape), (np.uint16, shape[1:]), shape[0])
+def in_memory(shape, dtype, task, options):
+    image = np.fromiter(planes(shape), (dtype, shape[1:]), shape[0])
     missing = np.arange(shape[1] * shape[2]).reshape(shape[1:]) % 7 == 0
     result = TASKS[task](image, missing if task == "complete" else None, **options)
     arrays = (image, result.restored, result.sparse, result.replaced, result.noise)
@@ -69,11 +69,12 @@ def main(what="growth", gigabytes="4"):
             )
     elif what == "memory":
         for job in [
-            ((200, 512, 512), "restore", {}),
-            ((200, 400, 400), "restore", {"denoise": True}),
-            ((200, 400, 400), "rpca", {}),
-            ((128, 256, 256), "rpca", {}),
-            ((128, 256, 256), "complete", {}),
+            ((200, 512, 512), "uint16", "restore", {}),
+            ((200, 400, 400), "uint16", "restore", {"denoise": True}),
+            ((200, 400, 400), "float64", "restore", {"denoise": True}),
+            ((200, 400, 400), "uint16", "rpca", {}),
+            ((128, 256, 256), "uint16", "rpca", {}),
+            ((128, 256, 256), "uint16", "complete", {}),
         ]:
             print(*job, f"{apart(in_memory, *job) / 1e6:.0f} MB, with Python and its libraries")
     else:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.sink import MemorySink, StoreSink, check_store
 from napari_mnn.blocks.source import Source
@@ -37,7 +38,8 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     """Run a task. `options` are its own settings, for the report."""
     started, axes = time.perf_counter(), source.axes
     check_device(task.device)
-    tiling = Tiling.plan(axes.extent, task.size, task.overlap, axes.channels)
+    width = axes.channels * float_type(source.image.dtype).itemsize // 4
+    tiling = Tiling.plan(axes.extent, task.size, task.overlap, width)
     nodata = None if source.nodata is None else float(source.nodata)
     settings = options | {
         "axis": axes.axis,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_mnn.blocks.regions import Region
 
 BLOCK_VALUES = 5_000_000
-"""A block of tiles is read, solved and written at once, and holds about this many values."""
+"""A block of tiles is read, solved and written at once, and holds about this many in float32."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,9 @@ class Tiling:
 
     @classmethod
     def plan(
-        cls, extent: tuple[int, ...], size: tuple[int, ...], overlap: tuple[int, ...], channels: int
+        cls, extent: tuple[int, ...], size: tuple[int, ...], overlap: tuple[int, ...], width: int
     ) -> "Tiling":
+        """`width` is the memory that one position takes, over all channels, in float32 values."""
         cuts = [
             Cut.evenly(n, s, min(o, s // 2)) for n, s, o in zip(extent, size, overlap, strict=True)
         ]
@@ -88,7 +89,7 @@ class Tiling:
                     if len(cut.blocks) == 1:
                         continue
                     cuts[axis] = Cut(cut.length, cut.size, cut.stride, cut.group + 1)
-                    if channels * math.prod(cls(tuple(cuts)).block_shape) > BLOCK_VALUES:
+                    if width * math.prod(cls(tuple(cuts)).block_shape) > BLOCK_VALUES:
                         cuts[axis] = cut
         return cls(tuple(cuts))
 
