@@ -85,7 +85,8 @@ def widget_seconds(widget, *job):
         wait(lambda: widget.runner.busy)
         assert widget.table.rows, widget.status.text()
 
-    return min(load(widget, *job) or seconds(press, 1) for _ in range(2))
+    load(widget, *job)
+    return seconds(press, 1)
 
 
 def preview_seconds(widget, *job):
@@ -117,9 +118,8 @@ def every_way(widget):
         image = np.where(missing, np.float32(np.nan), image) if missing.any() else image
         image = np.moveaxis(image, 0, options.get("axis", 0)).copy()
         alone, job = seconds(partial(TASKS[task], image, **options)), (image, task, options)
-        ratios = (
-            f"{t / alone:.2f}×" for t in (widget_seconds(widget, *job), command_seconds(*job))
-        )
+        clicked = min(widget_seconds(widget, *job) for _ in range(2))
+        ratios = (f"{taken / alone:.2f}×" for taken in (clicked, command_seconds(*job)))
         row(name, image.shape, f"{alone:.2f}", f"{alone / image.size * 1e6:.2f}", *ratios)
 
 

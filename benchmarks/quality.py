@@ -77,9 +77,8 @@ def damaged(truth, damage):
     """With `planes`, only that share of the planes is damaged."""
     kinds = {kind: share for kind, share in damage.items() if kind != "planes"}
     image, missing = simulate.damage(truth, **kinds)
-    spared = np.random.default_rng(0).permutation(len(truth)) >= damage.get("planes", 1) * len(
-        truth
-    )
+    order = np.random.default_rng(0).permutation(len(truth))
+    spared = order >= damage.get("planes", 1) * len(truth)
     image[spared] = truth[spared]
     return image, missing
 

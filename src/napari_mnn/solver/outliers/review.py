@@ -29,17 +29,16 @@ def review(batch: Batch, predicted: Array, inlier: Array, closeness: Array, plai
     far = (closeness < 4 / (4 + FAR**2)) & (size > 3 * _roughness(predicted + inlier * error))
     loose, piled = doubted & plain, doubted & ~plain
     heavy = loose & heavy_planes(loose, batch.observed)
-    for members, clustering in ((loose & ~heavy, CLUSTERING), (heavy, CLUSTERING / 3), (piled, 0)):
-        anywhere = members is not piled
+    groups = (loose & ~heavy, CLUSTERING), (heavy, CLUSTERING / 3), (piled, None)
+    for members, clustering in groups:
         if bool(xp.any(members)):
             population = _Population(real(members), batch.observed)
             bounded = xp.minimum(size, per_tile(batch.span, size))
+            anywhere, common = clustering is not None, population.rate > COMMON
             least = xp.clip(30 * population.rate, None, 0.15) + anywhere * population.rate / 2
             natural = population.mean(far) < least
-            if anywhere and bool(xp.any(population.rate > COMMON)):
-                natural |= (population.rate > COMMON) & population.is_patterned(
-                    error, bounded, clustering
-                )
+            if clustering is not None and bool(xp.any(common)):
+                natural |= common & population.is_patterned(error, bounded, clustering)
             if bool(xp.any(natural)):
                 spared = members & natural & (size < 5 * population.mean(bounded))
                 inlier, doubted = xp.maximum(inlier, real(spared)), doubted & ~spared

@@ -45,9 +45,11 @@ def recover_spots(
     """Return `predicted` and `inlier`, with the spots put back."""
     xp, shape = namespace(inlier), inlier.shape
     doubted = (inlier < 0.5) & batch.observed
-    if not bool(xp.any(rate_of(doubted, batch.observed) > COMMON)):
+    common = rate_of(doubted, batch.observed) > COMMON
+    if not bool(xp.any(common)):
         return predicted, inlier
-    search = _Search(batch, predicted + inlier * (batch.values - predicted), doubted, plain)
+    estimate = predicted + inlier * (batch.values - predicted)
+    search = _Search(batch, estimate, doubted, plain, common)
     predicted, inlier = (array.reshape(-1) * 1 for array in (predicted, inlier))
     surest = xp.zeros_like(inlier)
     step = max(512, len(inlier) // _shapes(len(shape) - 2)[1].size)
@@ -64,7 +66,9 @@ def recover_spots(
 class _Search:
     """Each value's error against a background without spots, and where such errors cluster."""
 
-    def __init__(self, batch: Batch, estimate: Array, doubted: Array, plain: Array) -> None:
+    def __init__(
+        self, batch: Batch, estimate: Array, doubted: Array, plain: Array, common: Array
+    ) -> None:
         xp, self._shape = namespace(estimate), estimate.shape
         own = own_detail(estimate)
         variance = usual(own * own) + per_tile(batch.step**2 + 1e-6, own)
@@ -72,8 +76,7 @@ class _Search:
         error = (batch.values - estimate + own) * seen
         rate = rate_of(doubted & seen, seen) + 1e-3
         agreement = _agreement(error, variance, seen, doubted)
-        clustered = xp.abs(agreement) > (0.2 + rate).clip(0.51, 0.95)
-        clustered &= rate_of(doubted, batch.observed) > COMMON
+        clustered = common & (xp.abs(agreement) > (0.2 + rate).clip(0.51, 0.95))
         (self.centres,) = xp.nonzero(clustered.reshape(-1))
         self._anywhere = (rate / (1.002 - rate) / per_tile(batch.span, own)).reshape(-1)
         self._by_centre = [array.reshape(-1) for array in (variance, xp.sign(agreement))]

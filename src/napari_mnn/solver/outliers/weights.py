@@ -162,7 +162,7 @@ class Outliers:
         if piled.max() > SPARSE:  # then a value on a pile neither has company nor is any
             counted = self.plain | (counted & (per_tile(piled, error) <= SPARSE))
             error *= counted
-        if bool(self._xp.any(self._rates.heavy > 0)):  # nor has a doubted value of a heavy plane
+        if bool(self._xp.any(self._rates.heavy > 0)):  # likewise where a plane is heavy
             heavy = [by_plane(self._rates.heavy[:, kind] > 0, error) for kind in range(3)]
             counted = counted & ~heavy[0] & (self.plain | ~(heavy[1] | heavy[2]))
             error *= counted

@@ -21,10 +21,10 @@ class NuclearNorm:
     def __init__(self, kernel: NDArray[np.float64], start: Array, runtime: Runtime) -> None:
         self._xp = xp = namespace(start)
         tiles, planes, *self._space = start.shape
-        self._map, self._fourier = runtime.map, Fourier(start)
-        self._convolves = kernel.size > 1
+        self._map = runtime.map
+        self._fourier = Fourier(start) if kernel.size > 1 else None  # the identity needs none
         power = counts = np.ones(math.prod(self._space))
-        if self._convolves:
+        if self._fourier:
             power = power_spectrum(kernel, tuple(self._space))
             column = np.arange(power.shape[-1])  # a real FFT's inner columns stand for two
             counts = np.broadcast_to(1 + (2 * column % self._space[-1] > 0), power.shape)
@@ -40,12 +40,12 @@ class NuclearNorm:
         self._fit_to_spectrum()
 
     def write(self, part: slice, planes: Array) -> None:
-        self._spectrum[:, part] = flat(self._fourier.forward(planes) if self._convolves else planes)
+        self._spectrum[:, part] = flat(self._fourier.forward(planes) if self._fourier else planes)
 
     def read(self, part: slice) -> Array:
         planes = self._spectrum[:, part]
         planes = planes.reshape(*planes.shape[:2], *self._space[:-1], -1)
-        return self._fourier.back(planes) if self._convolves else planes
+        return self._fourier.back(planes) if self._fourier else planes
 
     def shrink(self, tau: NDArray[Any], floor: float, turn: bool) -> NDArray[Any]:
         """Take the step of τ‖A·‖* for the current W, refit W, and return its relative change.
@@ -55,7 +55,7 @@ class NuclearNorm:
         """
         xp, before = self._xp, self._w
         step = per_tile(tau, before)
-        if self._convolves:
+        if self._fourier:
             w = xp.clip(before / step, floor, None)[..., None]
         else:  # the best W is known beforehand: this is singular value thresholding
             self._fit_to_spectrum()
@@ -68,15 +68,15 @@ class NuclearNorm:
             components = basis.mT @ self._spectrum[..., part]
             components /= w + self._power[part]
             xp.matmul(back, components, out=self._spectrum[..., part])
-            if not self._convolves:
+            if not self._fourier:
                 return 0
             components *= self._root[part]
             return components @ components.mT if turn else xp.vecdot(components, components)
 
         gram = sum(self._map(work, self._by_frequency))
-        if self._convolves and turn:
+        if self._fourier and turn:
             self._refit(w * gram * w.mT)
-        elif self._convolves:
+        elif self._fourier:
             self._w = w[..., 0] * xp.sqrt(gram)
         moved = xp.abs(xp.sort(self._w, axis=1) - xp.sort(before, axis=1))
         change = xp.sum(moved, axis=1) / (xp.sum(self._w, axis=1) + step[:, 0])
