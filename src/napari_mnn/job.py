@@ -14,7 +14,7 @@ import numpy as np
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.blocks.sink import MemorySink, StoreSink, check_store
+from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Source
 from napari_mnn.blocks.stream import store_chunks, stream
 from napari_mnn.blocks.tally import Tally
@@ -22,6 +22,8 @@ from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tiling import Tiling
 from napari_mnn.result import Report, Result, __version__, open_result
 from napari_mnn.solver.arrays import check_device
+from napari_mnn.storage.results import claim_store
+from napari_mnn.storage.targets import check_overwrite
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     """Run a task. `options` are its own settings, for the report."""
     started, axes = time.perf_counter(), source.axes
     check_device(task.device)
+    check_overwrite(to.overwrite)
     width = axes.channels * float_type(source.image.dtype).itemsize // 4
     tiling = Tiling.plan(axes.extent, task.size, task.overlap, width)
     nodata = None if source.nodata is None else float(source.nodata)
@@ -57,18 +60,18 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         "dtype": source.image.dtype.name,
     }
     types = task.outputs(source.image.dtype)
-    sink: MemorySink | StoreSink
+
+    def fill(sink: MemorySink | StoreSink) -> Report:
+        tally = stream(source, task, tiling, sink, to.client, to.progress)
+        return _report(job, tally, time.perf_counter() - started)
+
     if to.store is None:
-        sink = MemorySink(axes.shape, types)
-    else:
-        path = check_store(to.store, to.overwrite, [source.image, *source.masks.values()])
-        sink = StoreSink(path, axes.shape, store_chunks(axes, tiling), types, json.dumps(job))
-    tally = stream(source, task, tiling, sink, to.client, to.progress)
-    report = _report(job, tally, time.perf_counter() - started)
-    if isinstance(sink, MemorySink):
-        return Result(**sink.arrays, report=report)
-    sink.finish(report)
-    return open_result(path)
+        memory = MemorySink(axes.shape, types)
+        return Result(**memory.arrays, report=fill(memory))
+    with claim_store(to.store, to.overwrite, [source.image, *source.masks.values()]) as claim:
+        sink = StoreSink(claim, axes.shape, store_chunks(axes, tiling), types, json.dumps(job))
+        claim.publish(fill(sink))
+        return open_result(claim.path)
 
 
 def _report(job: dict[str, Any], tally: Tally, seconds: float) -> Report:

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.regions import extent
-
-KEY, FORMAT = "napari_mnn", 1
-"""The attribute that marks a finished store, and the version of the store's layout."""
-
-JOURNAL, SCRATCH = "journal.jsonl", "scratch-"
+from napari_mnn.storage.layout import ARRAYS, FORMAT, JOURNAL, KEY, SCRATCH
+from napari_mnn.storage.results import Claim, store_path
 
 Arrays = dict[str, NDArray[Any]]
 Types = dict[str, np.dtype[Any]]
@@ -65,32 +61,23 @@ class MemorySink:
 
 
 class StoreSink:
-    """Writes to `<store>.partial`, with a journal of finished layers, and renames it at the end."""
+    """Writes to a claimed store's `partial` folder, with a journal of finished layers."""
 
     def __init__(
-        self, path: Path, shape: tuple[int, ...], chunks: tuple[int, ...], types: Types, job: str
+        self, claim: Claim, shape: tuple[int, ...], chunks: tuple[int, ...], types: Types, job: str
     ) -> None:
         import zarr
         from zarr.codecs import BloscCodec
 
-        self._path, self._types, self._job = path, types, job
-        self.partial = path.with_name(f"{path.name}.partial")
-        if self.partial.exists() and not (self.partial / JOURNAL).exists():
-            if not self.partial.is_dir() or any(self.partial.iterdir()):
-                raise FileExistsError(
-                    f"{self.partial} exists, and is not an unfinished result. Move it, or "
-                    "choose another store."
-                )
-            self.partial.rmdir()
+        self.partial, self._types, self._job = claim.partial, types, job
         resuming = bool(self.journal())
         if not resuming:
-            if self.partial.exists():
-                shutil.rmtree(self.partial)
-            self.partial.mkdir(parents=True)
+            claim.start_afresh()
         self.forget(0)
         for stale in self.partial.glob(f"{SCRATCH}*"):
             shutil.rmtree(stale)
         # No group is written until the end, so no reader takes the folder for a result.
+        (self.partial / "zarr.json").unlink(missing_ok=True)
         self._arrays = {
             name: zarr.open_array(self.partial / name, mode="r+")
             if resuming
@@ -129,63 +116,21 @@ class StoreSink:
         lines = [self._job, *map(json.dumps, entries[: len(entries) - count])]
         (self.partial / JOURNAL).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
-    def finish(self, report: Any) -> None:
-        import zarr
-
-        zarr.open_group(self.partial, mode="a").attrs[KEY] = {"format": FORMAT, "report": report}
-        replaced = self.partial / "replaced-result"
-        if self._path.exists():
-            self._path.rename(replaced)
-        self.partial.rename(self._path)
-        (self._path / JOURNAL).unlink()
-        if (self._path / replaced.name).exists():
-            shutil.rmtree(self._path / replaced.name)
-
-
-def check_store(store: str | os.PathLike[str], overwrite: bool, inputs: list[Any]) -> Path:
-    """The store's absolute path, if writing there can lose nothing that was not given up."""
-    path = Path(store).expanduser().resolve()
-    for array in inputs:
-        for used in _files_of(array):
-            if used.is_relative_to(path) or path.is_relative_to(used):
-                raise ValueError(f"store={path} would overwrite the input {used}. Choose another.")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another store, or pass overwrite=True.")
-    if path.exists() and not (path / "sparse" / "zarr.json").exists():
-        raise FileExistsError(
-            f"{path} is not a napari-mnn result, so overwrite=True does not replace it. "
-            "Remove it yourself, or choose another store."
-        )
-    return path
-
-
-def _files_of(array: Any) -> Iterator[Path]:
-    """The files behind a memmap, a local Zarr array, or a dask array that wraps either."""
-    if getattr(array, "filename", None):
-        yield Path(array.filename).resolve()
-    if root := getattr(getattr(array, "store", None), "root", None):
-        yield (Path(root) / array.path).resolve()
-    if hasattr(array, "placed"):
-        yield from _files_of(array.mask)
-    for name, layer in getattr(getattr(array, "dask", None), "layers", {}).items():
-        if name.startswith("original-"):
-            for wrapped in layer.values():
-                yield from _files_of(getattr(wrapped, "value", wrapped))
-
 
 def open_store(store: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:
     """The lazy arrays and the report of a finished store."""
     import dask.array as da
     import zarr
 
-    path = Path(store).expanduser().resolve()
+    path = store_path(store)
     group = zarr.open_group(path, mode="r") if (path / "zarr.json").exists() else None
-    mark: Any = group and group.attrs.get(KEY)
+    mark: Any = None if group is None else group.attrs.get(KEY)
     if group is None or not mark:
         raise ValueError(
             f"{path} is not a finished napari-mnn result. If a run was stopped, run it again."
         )
     if mark["format"] > FORMAT:
         raise ValueError(f"{path} has format {mark['format']}. Upgrade napari-mnn to open it.")
-    arrays = {name: da.from_array(a, a.chunks, name=False) for name, a in group.arrays()}
+    stored: dict[str, Any] = {name: group[name] for name in ARRAYS if name in group}
+    arrays = {name: da.from_array(a, a.chunks, name=False) for name, a in stored.items()}
     return arrays, mark["report"]

@@ -14,7 +14,7 @@ from napari_mnn.blocks.blend import Blender, slabs, write_outputs
 from napari_mnn.blocks.overview import NOTHING_OBSERVED, Overview
 from napari_mnn.blocks.progress import Callback, Progress
 from napari_mnn.blocks.regions import extent, within
-from napari_mnn.blocks.sink import SCRATCH, MemorySink, StoreSink
+from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.spool import read_once
 from napari_mnn.blocks.tally import Tally
@@ -22,6 +22,7 @@ from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling
 from napari_mnn.blocks.workers import Workers, workers
+from napari_mnn.storage.layout import SCRATCH
 
 
 def in_image_order(axes: Axes, lengths: tuple[int, ...]) -> tuple[int, ...]:

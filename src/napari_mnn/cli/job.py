@@ -4,7 +4,6 @@ import glob
 import hashlib
 import json
 import math
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ from napari_mnn.io import formats
 from napari_mnn.io.atomic import check_not_input, staged
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import plain
+from napari_mnn.storage.layout import partial_of
+from napari_mnn.storage.results import discard
 
 IN_MEMORY_VALUES = 2**26
 """Beyond this a job goes through a store even if it would fit, as it is long enough to resume."""
@@ -65,9 +66,11 @@ class Job:
             return "already done"
         self._check()
         targets = [*self.files, _report_of(self.output)]
+        check = partial(formats.check_companions, *self.outputs.values())
+        overwrite = self.recipe.overwrite
         with (
             _folder_unless_unused(self.output.parent),
-            staged(targets, overwrite=self.recipe.overwrite, inputs=self.inputs) as folder,
+            staged(targets, overwrite=overwrite, inputs=self.inputs, check=check) as folder,
         ):
             result = self._solve()
             self._write(result, folder)
@@ -96,7 +99,7 @@ class Job:
             return open_result(store)
         shape, dtype = self.stack.data.shape, self.stack.data.dtype
         small = math.prod(shape) <= IN_MEMORY_VALUES and fits_in_memory(shape, dtype)
-        begun = Path(f"{store}.partial").exists()
+        begun = partial_of(store).exists()
         return self._solve_with(None if small and not begun else store)
 
     def _solve_with(self, store: Path | None) -> Result:
@@ -126,12 +129,14 @@ class Job:
         return {"input": str(self.path.absolute()), "job": self.key, "files": files}
 
     def _remove_work(self) -> None:
-        """Remove this output's stores, with any that a job with other settings left."""
+        """Remove this output's stores, also those of other settings, unless they are in use."""
         pattern = f"{glob.escape(self.output.name)}.{'[0-9a-f]' * len(self.key)}.work"
         for end in ("", ".partial"):
-            for store in self.output.parent.glob(pattern + end):
-                check_not_input([store], self.inputs)
-                shutil.rmtree(store)
+            for folder in self.output.parent.glob(pattern + end):
+                store = folder.with_suffix("") if end else folder
+                check_not_input([store, partial_of(store)], self.inputs)
+                with suppress(FileExistsError):
+                    discard(store, finished=True)
 
 
 def files_written(output: Path) -> list[str]:

@@ -40,9 +40,13 @@ def _existing(folder: Path, names: list[str]) -> list[Path]:
     return sorted(found, key=lambda file: (wanted.index(file.name.lower()), file.name not in names))
 
 
-def _data_files(header: Path) -> list[Path]:
+def _possible_data_files(header: Path) -> list[Path]:
     names = [header.stem + suffix for suffix in (*DATA_SUFFIXES, *_OTHER_SUFFIXES)]
-    return [file for file in _existing(header.parent, names) if header_of(file) == header]
+    return _existing(header.parent, names)
+
+
+def _data_files(header: Path) -> list[Path]:
+    return [file for file in _possible_data_files(header) if header_of(file) == header]
 
 
 def _data_file(header: Path) -> Path:
@@ -102,6 +106,23 @@ def files(path: Path) -> list[Path]:
     paired = _data_files(header) if header.exists() else []
     named = Path(path.stem).suffix.lower() in DATA_SUFFIXES  # scene.img.hdr
     return [paired[0] if len(paired) == 1 else path.with_suffix("" if named else ".img"), header]
+
+
+def check_companions(path: Path) -> None:
+    """Refuse to replace another image's half of a pair, or to misdescribe its data file."""
+    data_file, header = files(path)
+    unnamed = data_file if path.suffix.lower() == ".hdr" else header
+    if unnamed.exists() and not (data_file.exists() and header_of(data_file) == header):
+        raise FileExistsError(
+            f"Writing {path.name} also makes {unnamed}, which exists and does not belong with it. "
+            "Choose another name, or remove that file."
+        )
+    for other in _possible_data_files(header):
+        if other != data_file and header_of(other) in (header, None):
+            raise FileExistsError(
+                f"Writing {path.name} makes {header.name}, which would misdescribe {other}. "
+                "Choose another name, or remove that file."
+            )
 
 
 def write(data_file: Path, header: Path, stack: Stack, progress: Callback) -> None:

@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.blocks.sink import JOURNAL
 from napari_mnn.io import envi, gdal, npy, tiff, tiff_writer, zarrs
-from napari_mnn.io.atomic import is_zarr, staged
+from napari_mnn.io.atomic import staged
 from napari_mnn.io.envi_header import ORDERS
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import Stacked
 from napari_mnn.io.stack import Stack
+from napari_mnn.storage.inputs import files_behind
+from napari_mnn.storage.layout import JOURNAL, is_zarr
 
 _Writer = tuple[Callable[[Stack], Stack] | None, Callable[..., None]]  # arrange, then write
 _ENVI: _Writer = (gdal.arrange, envi.write)
@@ -184,7 +186,8 @@ def write(
     stack : Stack
         What to write.
     overwrite : bool
-        Whether to replace an existing result. The files that `stack` was read from never are.
+        Whether to replace an existing file, or a Zarr image that this function wrote. The files
+        that `stack` is read from never are.
     inputs : iterable of path-like
         More files that must not be replaced.
     progress : callable, optional
@@ -196,9 +199,9 @@ def write(
         The files written.
     """
     targets = files_of(Path(path))
-    protected = [*stack.metadata.get("source_files", ()), *inputs]
-    protected += filter(None, [getattr(stack.data, "filename", None)])
-    with staged(targets, overwrite=overwrite, inputs=protected) as folder:
+    protected = [*stack.metadata.get("source_files", ()), *files_behind(stack.data), *inputs]
+    check = partial(check_companions, Path(path))
+    with staged(targets, overwrite=overwrite, inputs=protected, check=check) as folder:
         write_into(folder, Path(path), stack, progress)
     return targets
 
@@ -212,6 +215,13 @@ def write_into(folder: Path, path: Path, stack: Stack, progress: Callback) -> No
 def files_of(path: Path) -> list[Path]:
     """Return the files that writing to `path` makes."""
     return envi.files(path) if _writer(path) is _ENVI else [path]
+
+
+def check_companions(*paths: Path) -> None:
+    """Refuse a path whose writing would replace or spoil a file that it does not name."""
+    for path in paths:
+        if _writer(path) is _ENVI:
+            envi.check_companions(path)
 
 
 def arranged(path: Path, stack: Stack) -> Stack:

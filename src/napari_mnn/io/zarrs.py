@@ -14,8 +14,8 @@ from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import Stack
 from napari_mnn.io.units import NAMES, symbol
+from napari_mnn.storage.layout import STACK_KEY as _RECORD
 
-_RECORD = "napari_mnn_stack"
 _CHUNK_BYTES = 2 << 20
 _OME_ORDER = "TCZYX"
 _TYPES = {"t": "time", "c": "channel"}

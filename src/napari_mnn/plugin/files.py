@@ -14,6 +14,7 @@ from napari_mnn.io.axes import given_label, roles
 from napari_mnn.io.lazy import Computed
 from napari_mnn.io.units import symbol
 from napari_mnn.plugin.contrast import DIVERGING, centred_limits, file_limits
+from napari_mnn.storage.inputs import files_behind
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -106,11 +107,13 @@ def _show_as_result(layers: dict[str, LayerData]) -> None:
     layers["replaced"] = Computed(np.uint8, data), keywords | {"visible": False}, "labels"
 
 
-def _open_files() -> list[str]:
+def _open_files() -> list[str | Path]:
     viewer = napari.current_viewer()
-    return [
+    layers = viewer.layers if viewer else ()
+    named = [
         file
-        for layer in (viewer.layers if viewer else ())
+        for layer in layers
         for file in (layer.source.path, *layer.metadata.get("source_files", ()))
         if file
     ]
+    return [*named, *files_behind(*(layer.data for layer in layers))]

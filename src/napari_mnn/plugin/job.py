@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from napari.layers import Image, Layer
@@ -24,6 +23,7 @@ from napari_mnn.plugin.arrays import (
 from napari_mnn.plugin.files import stack_of
 from napari_mnn.plugin.placement import Placement
 from napari_mnn.plugin.suggestions import SUGGESTION
+from napari_mnn.storage.results import check_spares, store_path
 
 Progress = Callable[[float], None]
 
@@ -112,9 +112,12 @@ class Job:
 
     def run(self, progress: Progress | None = None) -> Result:
         """Call the task. A store also gets the layer's axes and metadata, for reopening."""
+        store = None if self.options.get("store") is None else store_path(self.options["store"])
+        if store:
+            check_spares(store, [self.reference])
         result = TASKS[self.task](self.image, **self.options, progress=progress)
-        if self.options.get("store") is not None and len(self.sources) == 1:
-            describe_result(Path(self.options["store"]), self.sources[0].as_stack(self.image))
+        if store and len(self.sources) == 1:
+            describe_result(store, self.sources[0].as_stack(self.image))
         return result
 
 

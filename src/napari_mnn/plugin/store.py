@@ -2,7 +2,7 @@
 
 import itertools
 import re
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from napari.layers import Image
@@ -10,6 +10,8 @@ from napari.layers import Image
 from napari_mnn import Cancelled
 from napari_mnn.plugin.job import Job, Progress
 from napari_mnn.plugin.outputs import Run
+from napari_mnn.storage.layout import partial_of
+from napari_mnn.storage.results import discard, store_path
 
 
 def free_store(layer: Image) -> Path:
@@ -25,12 +27,14 @@ def free_store(layer: Image) -> Path:
 
 def run_leaving_nothing(job: Job, progress: Progress) -> Run:
     """Run `job`, and on a cancel delete its unfinished store, unless an earlier run began it."""
-    store = job.options.get("store")
-    unfinished = Path(f"{store}.partial")
-    ours = store is not None and not unfinished.exists()
+    if job.options.get("store") is None:
+        return Run.of(job, progress)
+    store = store_path(job.options["store"])
+    ours = not partial_of(store).exists()
     try:
         return Run.of(job, progress)
     except Cancelled:
-        if ours and unfinished.exists():
-            shutil.rmtree(unfinished)
+        if ours:
+            with suppress(FileExistsError):  # another job has taken it over, or the user has
+                discard(store, finished=False)
         raise
