@@ -1,7 +1,7 @@
 """The run itself: read a block, solve it, and blend and write it while the next is solved."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -75,7 +75,7 @@ def stream(
 
 @dataclass
 class _Step:
-    """A block on its way. A `replayed` one is solved only for what overhangs the next layer.
+    """A block on its way. A `replayed` one is solved only for what overhangs a later layer.
 
     The last of a layer has the `checksum` of that layer's input.
     """
@@ -88,6 +88,12 @@ class _Step:
     replayed: bool
     checksum: int | None = None
     solved: dict[Position, Solved] = field(default_factory=dict)
+
+    def checksum_from(self, start: int) -> int:
+        """Of all that the answer depends on. Tiles with gaps draw on values from far away."""
+        for part in (self.block, *(tile for tile in self.tiles.values() if tile.missing.any())):
+            start = part.checksum(start)
+        return start
 
 
 @dataclass
@@ -105,44 +111,45 @@ class _Run:
         """Read and cut the blocks of a problem that are still to be solved."""
         tiling, blender = self.tiling, Blender(self.tiling, self.workers.pool.map)
         overview = Overview(self.source, problem, self.task.stripes, self.progress.update)
+        outer = tiling.outer
 
-        def read(position: Position, replayed: bool) -> _Step:
-            span, tiles = tiling.span(position), tiling.tiles(position)
-            block, last = overview.block(span), tiles[-1][tiling.outer]
-            regions = {
-                t: tiling.region(t) for t in tiles if not replayed or t[tiling.outer] == last
-            }
+        def read(position: Position, replayed_for: int | None = None) -> _Step:
+            span, replayed = tiling.span(position), replayed_for is not None
+            block = overview.block(span)
+            regions = {t: tiling.region(t) for t in tiling.tiles(position)}
+            regions = {t: r for t, r in regions.items() if r[outer].stop > (replayed_for or 0)}
             cut = {t: overview.anchored(block[within(r, span)], r) for t, r in regions.items()}
             return _Step(problem, blender, position, block, cut, replayed)
 
         skipped: list[Position] = []
         for layer in tiling.layers():
-            if self._was_finished(overview, layer):
-                skipped = layer
+            if self._was_finished(map(read, layer)):
+                skipped += layer
                 continue
-            yield from (read(position, replayed=True) for position in skipped)
+            start = tiling.span(layer[0])[outer].start
+            yield from (read(p, start) for p in skipped if tiling.span(p)[outer].stop > start)
             skipped, checksum = [], 0
             for position in layer:
-                step = read(position, replayed=False)
+                step = read(position)
                 if isinstance(self.sink, StoreSink):
-                    checksum = step.block.checksum(checksum)
+                    checksum = step.checksum_from(checksum)
                     step.checksum = checksum if position == layer[-1] else None
                 yield step
 
-    def _was_finished(self, overview: Overview, layer: list[Position]) -> bool:
+    def _was_finished(self, layer: Iterable[_Step]) -> bool:
         """Whether an earlier run wrote this layer, from input that has not changed since."""
         if not self.journal:
             return False
-        entry, checksum = self.journal.pop(0), 0
-        for position in layer:
+        entry, checksum, tiles = self.journal.pop(0), 0, 0
+        for step in layer:
             self.progress.update()
-            checksum = overview.block(self.tiling.span(position)).checksum(checksum)
+            checksum, tiles = step.checksum_from(checksum), tiles + len(step.tiles)
         if checksum != entry["checksum"]:
             self.sink.forget(len(self.journal) + 1)
             self.journal.clear()
             return False
         self.tally = Tally(**entry["tally"])
-        self.progress.finish(None, sum(len(self.tiling.tiles(position)) for position in layer))
+        self.progress.finish(None, tiles)
         return True
 
     def solve(self, step: _Step) -> _Step:
