@@ -53,6 +53,16 @@ class Preview(QWidget):
         for event in (camera.center, camera.zoom, viewer.dims.events.point):
             event.connect(self._schedule)
         viewer.layers.events.removed.connect(self._schedule)
+        viewer.layers.events.removing.connect(self._make_canvas_current)
+
+    def _make_canvas_current(self) -> None:
+        """Keep the removal of a layer, by us or by the user, from crashing the next paint.
+
+        napari 0.10 then sends the canvas's pending OpenGL commands to whichever context is
+        current, and after Qt has repainted the window that is the window's. The canvas has no
+        public name.
+        """
+        self._viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _switch(self) -> None:
         self._timer.stop()
