@@ -208,3 +208,29 @@ def test_what_is_no_image_is_refused_with_the_cause(tmp_path):
     }.items():
         with pytest.raises(ValueError, match=message):
             io.read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("names", "types", "labels"),
+    [
+        ("tp ch depth v u", "time channel space space space", "t c z y x"),
+        ("z wavelength X Y", "time channel space space", "t wavelength x y"),
+        ("phase row col", "lifetime space space", "phase y x"),
+    ],
+)
+def test_ome_zarr_axes_go_by_their_type(tmp_path, names, types, labels):
+    axes = [{"name": n, "type": t} for n, t in zip(names.split(), types.split(), strict=True)]
+    image = {"axes": axes, "datasets": [{"path": "0"}]}
+    group = zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"multiscales": [image]}})
+    group["0"] = np.ones([2] * len(axes))
+    assert io.read(tmp_path / "a.zarr").axis_labels == tuple(labels.split())
+
+
+@pytest.mark.parametrize("step", [2e-10, 3e-7, 5e10])
+def test_a_tif_keeps_any_pixel_size_in_its_own_terms(tmp_path, monkeypatch, step):
+    monkeypatch.setattr(io.Stack, "with_record", lambda stack, record: stack)
+    io.write(tmp_path / "a.tif", io.Stack(MOVIE, scale=(1, step, step), units=("", "m", "m")))
+    back = io.read(tmp_path / "a.tif")
+    np.testing.assert_array_equal(back.data, MOVIE)
+    np.testing.assert_allclose(back.scale, (1, step, step))
+    assert back.units[1:] == ("m", "m")

@@ -15,6 +15,7 @@ from napari_mnn.io.tiff import RECORD_PREFIX, RECORD_TAG
 from napari_mnn.io.units import LENGTHS, TIMES, symbol
 
 _CLASSIC_BYTES = 2**32 - 2**26  # leaves room for the pages' tags
+_RATIONAL = 2**31  # ImageJ's pixel size is a ratio of 32-bit integers
 _ASCII = str.maketrans({"µ": "u", "Å": "\\u00C5"})
 
 
@@ -44,7 +45,9 @@ def write(path: Path, stack: Stack, progress: Callback) -> None:
     ordered = list(named) == sorted(named, key="TZCYXS".index)
     types = "B?" if "S" in named else "B?Hhf"
     wide = stack.data.shape[-1] > 1  # tifffile takes a last axis of 1 for ImageJ's colour axis
-    if ordered and wide and stack.data.dtype.char in types and _bytes(stack) < _CLASSIC_BYTES:
+    sized = all(1 / _RATIONAL < abs(_steps(stack)[letter][0]) < _RATIONAL for letter in "YX")
+    small = _bytes(stack) < _CLASSIC_BYTES
+    if ordered and wide and sized and small and stack.data.dtype.char in types:
         return _write(path, stack, progress, imagej=True, **_imagej(stack))
     return write_ome(path, stack, progress)
 

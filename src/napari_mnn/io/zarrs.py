@@ -9,7 +9,7 @@ import numpy as np
 import napari_mnn
 from napari_mnn.blocks.chunks import piece_shape, pieces
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.io.axes import letters
+from napari_mnn.io.axes import letters, roles
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.results import labelled, parts
 from napari_mnn.io.stack import Stack
@@ -86,7 +86,7 @@ def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
             translate = translate * step.get("scale", 1) + step.get("translation", 0)
     stack = Stack(
         data,
-        axis_labels=tuple(axis["name"] for axis in axes),
+        axis_labels=_labels(axes),
         scale=tuple(scale),
         units=tuple(symbol(axis.get("unit")) for axis in axes),
         translate=tuple(translate),
@@ -94,6 +94,20 @@ def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
     )
     recorded = stack.with_record(data.attrs.get(_RECORD))
     return replace(stack, axis_labels=recorded.axis_labels, metadata=recorded.metadata)
+
+
+def _labels(axes: list[dict[str, Any]]) -> tuple[str, ...]:
+    """Name axes by their type, as OME-Zarr leaves the names free. Space ends in z, y, x."""
+    labels = [axis["name"] for axis in axes]
+    named, letter = roles(labels), {kind: name for name, kind in _TYPES.items()}
+    space = [place for place, axis in enumerate(axes) if axis.get("type") == "space"]
+    known = all(named[place] in ("z", "y", "x") for place in space)
+    for place, name in zip(reversed(space), "xyz", strict=False):
+        labels[place] = named[place] if known else name
+    for place, axis in enumerate(axes):
+        if axis.get("type") in letter and (axis["type"], named[place]) != ("channel", "band"):
+            labels[place] = letter[axis["type"]]
+    return tuple(labels)
 
 
 def write(path: Path, stack: Stack, progress: Callback) -> None:
