@@ -58,7 +58,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.hdr", "*.HDR", "*.img", "*.dat", "*.raw", "*.bil", "*.bip", "*.bsq", "*.mat",
-         "*.tif", "*.tiff", "*.zarr"]
+         "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.lsm", "*.zarr"]
   writers:
     - command: napari-mnn.write
       display_name: Stack with its axes and metadata

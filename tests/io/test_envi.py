@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 
 from napari_mnn import io
 
@@ -171,3 +172,71 @@ def test_without_rasterio_the_message_says_what_to_install(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "rasterio", None)
     with pytest.raises(ImportError, match=r"napari-mnn\[geo\]"):
         io.read(make(tmp_path))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_encodings_and_comments(tmp_path, encoding):
+    text = HEADER.replace("= nm", "= µm ; – see below").replace("-9999", "-9999 ; the border")
+    text = text.replace(" 400.5, 500,", "; centres {µm}\n 400.5, 500, ; green")
+    make(tmp_path).write_text(text + "operator = Müller; Åse\n", encoding=encoding)
+    metadata = io.read(tmp_path / "scene.hdr").metadata
+    assert (metadata["wavelengths"], metadata["wavelength_units"]) == ([400.5, 500, 600], "µm")
+    assert (metadata["nodata"], metadata["envi"]["operator"]) == (-9999, "Müller; Åse")
+
+
+@pytest.mark.parametrize("unit", ["cm⁻¹", "μm"])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, unit):
+    assert io.read(make(tmp_path, HEADER.replace("nm", unit))).metadata["wavelength_units"] == unit
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        (CUBE.astype("f4"), r"180 bytes more.*data type = 3 \(int32\) or 4 \(float32\)"),
+        (CUBE.astype("u1"), r"truncated.*data type = 1 \(uint8\)"),
+        (np.zeros((3, 5, 7), "i2"), "fits samples = 7"),
+        (np.zeros((3, 6, 6), "i2"), "fits lines = 6"),
+    ],
+)
+def test_a_size_that_fits_another_header_is_refused(tmp_path, raw, message):
+    with pytest.raises(ValueError, match=message):
+        io.read(make(tmp_path, raw=raw.tobytes()))
+
+
+@pytest.mark.parametrize(("extra", "message"), [(7, "header offset"), (36, "fits lines = 6")])
+def test_bytes_that_are_not_read_are_mentioned(tmp_path, extra, message):
+    raw = CUBE.transpose(ORDERS["bil"]).astype("<i2").tobytes() + bytes(extra)
+    with pytest.warns(io.FileWarning, match=f"{extra} bytes more.*{message}"):
+        check(io.read(make(tmp_path, HEADER.replace("bsq", "bil"), raw=raw)))
+
+
+def test_the_header_of_another_format_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="does not hold raw values"):
+        io.read(make(tmp_path, HEADER + "file type = ERDAS IMAGINE\n", raw=bytes(999)))
+
+
+@pytest.mark.parametrize(
+    ("header", "kind"), [("a.tif.hdr", "TIFF"), ("a.HDR", "TIFF"), ("a.tif.hdr", "ENVI Standard")]
+)
+@pytest.mark.parametrize("by_pixel", [False, True])
+def test_a_tiff_has_the_values_and_its_sidecar_the_rest(tmp_path, header, kind, by_pixel):
+    cube, options = (
+        (CUBE.transpose(1, 2, 0), {"planarconfig": "contig"}) if by_pixel else (CUBE, {})
+    )
+    tifffile.imwrite(tmp_path / "a.tif", cube, photometric="minisblack", **options)
+    (tmp_path / header).write_text(f"{HEADER}file type = {kind}\n")
+    check(io.read(tmp_path / header))
+    stack = io.read(tmp_path / "a.tif")
+    check(stack.transposed([2, 0, 1]) if by_pixel else stack)
+    assert io.read(tmp_path).data.shape == (1, *cube.shape)
+
+
+def test_a_tiff_takes_no_header_of_another_image(tmp_path):
+    header = make(tmp_path)
+    tifffile.imwrite(tmp_path / "scene.tif", CUBE[0])
+    assert "wavelengths" not in io.read(tmp_path / "scene.tif").metadata
+    header.write_text(HEADER + "file type = TIFF\n")
+    with pytest.raises(ValueError, match=r"3 bands of 5×6, and scene\.tif has the shape \(5, 6\)"):
+        io.read(header)
+    with pytest.warns(io.FileWarning, match="without its header"):
+        assert "wavelengths" not in io.read(tmp_path / "scene.tif").metadata

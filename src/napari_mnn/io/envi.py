@@ -1,5 +1,6 @@
 """ENVI: a text header beside a file of raw values."""
 
+import math
 import os
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.io import gdal
-from napari_mnn.io.envi_header import ORDERS, Header, compose
+from napari_mnn.io.envi_header import ORDERS, Header, compose, is_header
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.lazy import RawArray, transposed
 from napari_mnn.io.raw import write_raw
@@ -23,14 +24,10 @@ def header_of(path: Path) -> Path | None:
     names = (
         [path.name] if path.suffix.lower() == ".hdr" else [path.name + ".hdr", path.stem + ".hdr"]
     )
-    for header in _existing(path.parent, names):
-        with header.open("rb") as file:
-            if file.read(64).decode("utf-8-sig", "replace").lstrip().upper().startswith("ENVI"):
-                return header
-    return None
+    return next(filter(is_header, existing(path.parent, names)), None)
 
 
-def _existing(folder: Path, names: list[str]) -> list[Path]:
+def existing(folder: Path, names: list[str]) -> list[Path]:
     """Return the files in `folder` that have one of `names`, in any case, exact ones first."""
     wanted = [name.lower() for name in names]
     with os.scandir(folder) as entries:
@@ -42,7 +39,7 @@ def _existing(folder: Path, names: list[str]) -> list[Path]:
 
 def _possible_data_files(header: Path) -> list[Path]:
     names = [header.stem + suffix for suffix in (*DATA_SUFFIXES, *_OTHER_SUFFIXES)]
-    return _existing(header.parent, names)
+    return existing(header.parent, names)
 
 
 def _data_files(header: Path) -> list[Path]:
@@ -74,16 +71,17 @@ def read(path: Path) -> dict[str, Stack]:
             if path.suffix.lower() == ".hdr"
             else f"{path.name} has no ENVI header: looked for {path.stem}.hdr and {path.name}.hdr."
         )
-    fields = Header(header)
+    fields = Header.read(header)
     shape, dtype, offset, interleave = fields.layout()
     source = _data_file(header) if path.suffix.lower() == ".hdr" else path
-    order = ORDERS[interleave]
+    order, size = ORDERS[interleave], offset + math.prod(shape) * dtype.itemsize
+    if source.stat().st_size != size:
+        if source not in _data_files(header):  # a preview, or notes
+            raise BadFileError(
+                f"{source.name} is not the data file of {header.name}: its size differs."
+            )
+        fields.check_size(source)
     stored = RawArray(source, [shape[axis] for axis in order], dtype, offset)
-    paired = source in _data_files(header)
-    if not paired and source.stat().st_size != offset + stored.nbytes:  # a preview, or notes
-        raise BadFileError(
-            f"{source.name} is not the data file of {header.name}: its size differs."
-        )
     metadata = fields.metadata() | {"source_files": [header, source]}
     data = transposed(stored, np.argsort(order).tolist())
     return {"": Stack(data, axis_labels=gdal.LABELS, metadata=metadata)}
@@ -99,7 +97,7 @@ def files(path: Path) -> list[Path]:
     """Return the data file and the header that writing to `path` makes."""
     header = (path.exists() and header_of(path)) or path.with_suffix(".hdr")
     if path.parent.is_dir():  # a new a.hdr would hide an a.HDR from its data file
-        header = next(iter(_existing(path.parent, [header.name])), header)
+        header = next(iter(existing(path.parent, [header.name])), header)
     if path.suffix.lower() != ".hdr":
         return [path, header]
     header = header if header.exists() else path

@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.io import envi, gdal, npy, tiff, tiff_writer, zarrs
+from napari_mnn.io import envi, gdal, npy, scanimage, sequence, sidecar, tiff, tiff_writer, zarrs
 from napari_mnn.io.atomic import staged
 from napari_mnn.io.envi_header import ORDERS
-from napari_mnn.io.errors import BadFileError
-from napari_mnn.io.lazy import Stacked
+from napari_mnn.io.errors import BadFileError, FileWarning
 from napari_mnn.io.stack import Stack
 from napari_mnn.storage.inputs import files_behind
 from napari_mnn.storage.layout import JOURNAL, is_zarr
@@ -29,14 +29,16 @@ _WRITERS: dict[str, _Writer] = {
     **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), _ENVI),
 }
 WRITABLE = tuple(_WRITERS)
-_READERS = {"Zarr": zarrs.read, "TIFF": tiff.read, "NPY": npy.read, "ENVI": envi.read}
-_KINDS = {".tif": "TIFF", ".tiff": "TIFF", ".npy": "NPY", ".mat": "MATLAB"}
+_READERS = {"Zarr": zarrs.read, "NPY": npy.read, "ENVI": sidecar.read_envi}
+_KINDS = dict.fromkeys(tiff.SUFFIXES, "TIFF") | {".npy": "NPY", ".mat": "MATLAB"}
+_SUFFIXES = (*WRITABLE, *(f".ome{suffix}" for suffix in tiff.SUFFIXES), *_KINDS)
+_TOLD = (BadFileError, FileWarning, ImportError, MemoryError, FileNotFoundError, PermissionError)
 
 
 def split_name(path: Path) -> tuple[str, str]:
     """Return a file's name without its format's suffix, and that suffix in lower case or ``""``."""
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its own name)
-    suffix = next((end for end in (*WRITABLE, ".mat") if name.lower().endswith(end)), "")
+    suffix = next((end for end in _SUFFIXES if name.lower().endswith(end)), "")
     return name[: len(name) - len(suffix)], suffix
 
 
@@ -68,7 +70,10 @@ def _is_image(path: Path) -> bool:
     suffix = "" if path.name.startswith(".") else split_name(path)[1]
     if suffix in envi.DATA_SUFFIXES:  # it goes by its header, if it has one
         return suffix[1:] in ORDERS and not kind_of(path)
-    return bool(suffix) and (suffix != ".hdr" or bool(kind_of(path)))
+    if suffix == ".hdr":
+        with suppress(ValueError, OSError):
+            return bool(kind_of(path)) and not sidecar.tiff_of(path)
+    return bool(suffix)
 
 
 def read(path: str | os.PathLike[str], variable: str | None = None) -> Stack:
@@ -87,9 +92,17 @@ def read(path: str | os.PathLike[str], variable: str | None = None) -> Stack:
     ------
     ValueError
         If the file is truncated, is no image, or holds several and `variable` does not choose.
+
+    Warns
+    -----
+    FileWarning
+        If the stack is less than the file promises, as when an acquisition was stopped early.
     """
-    path = Path(path)
-    found = read_all(path, variable)
+    return choose(Path(path), read_all(Path(path), variable), variable)
+
+
+def choose(path: Path, found: dict[str, Stack], variable: str | None) -> Stack:
+    """Return the image that `variable` means, of those that `read_all` found."""
     if variable is None and (len(found) == 1 or "restored" in found):
         return found.get("restored") or next(iter(found.values()))
     if variable in found:
@@ -109,7 +122,7 @@ def read_all(path: Path, variable: str | None = None) -> dict[str, Stack]:
     kind = kind_of(path)
     try:
         found = _open(path, kind, variable)
-    except (BadFileError, ImportError, MemoryError, FileNotFoundError, PermissionError):
+    except _TOLD:
         raise
     except Exception as error:  # each library has its own ways of tripping over a damaged file
         raise BadFileError(
@@ -127,6 +140,8 @@ def _open(path: Path, kind: str | None, variable: str | None) -> dict[str, Stack
         from napari_mnn.io import matlab  # h5py and scipy.io are slow to import
 
         return matlab.read(path, variable)
+    if kind == "TIFF":
+        return sidecar.read_tiff(path, variable)
     if kind is not None:
         return _READERS[kind](path)
     if path.is_dir():
@@ -147,25 +162,26 @@ def _finished(stack: Stack, name: str, path: Path) -> Stack:
 
 
 def _sequence(folder: Path, variable: str | None) -> Stack:
-    frames = [read(path, variable) for path in images_in(folder)]
-    if not frames:
+    paths = images_in(folder)
+    if not paths:
         raise BadFileError(f"{folder.name} is neither a Zarr store nor a folder of images.")
-    first = frames[0]
-    for frame in frames:
-        if (frame.data.shape, frame.data.dtype) != (first.data.shape, first.data.dtype):
-            raise BadFileError(
-                f"{folder.name} is not one stack: {first.name} is {first.data.dtype} "
-                f"{first.data.shape} and {frame.name} is {frame.data.dtype} {frame.data.shape}."
-            )
-    sources = [file for frame in frames for file in frame.metadata["source_files"]]
-    return Stack(
-        Stacked([frame.data for frame in frames]),
-        axis_labels=("plane" if "plane" not in first.axis_labels else "", *first.axis_labels),
-        scale=(1.0, *first.scale),
-        units=("", *first.units),
-        metadata=first.metadata | {"source_files": sources},
-        translate=(0.0, *first.translate),
-    )
+    tiffs = len(paths) > 1 and all(kind_of(path) == "TIFF" for path in paths)
+    if tiffs and (acquisition := scanimage.read_parts(folder, paths)):
+        return acquisition
+    images, in_sets = [], set[Path]()
+    for path in paths:
+        if in_sets and path.resolve() in in_sets:  # each file of an OME set stands for all of it
+            continue
+        images.append(choose(path, found := read_all(path, variable), variable))
+        if len(found) > 1 or len(images[-1].metadata["source_files"]) > 1:
+            in_sets |= sources_of(found) - {path.resolve()}
+    return images[0] if len(paths) > len(images) == 1 else sequence.combine(folder.name, images)
+
+
+def sources_of(found: dict[str, Stack]) -> set[Path]:
+    """Return the resolved paths of the files behind what `read_all` found."""
+    files = {file for stack in found.values() for file in stack.metadata["source_files"]}
+    return {Path(file).resolve() for file in files}
 
 
 def write(

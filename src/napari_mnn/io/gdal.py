@@ -68,6 +68,11 @@ def describe(dataset: Any) -> dict[str, Any]:
 def arrange(stack: Stack) -> Stack:
     """Return the stack as bands × rows × columns, or refuse it."""
     _rasterio()
+    return bands_first(stack)
+
+
+def bands_first(stack: Stack) -> Stack:
+    """Do as `arrange` does, whether or not rasterio is there to write the stack."""
     shape = tuple(stack.data.shape)
     if len(shape) == 2:
         return Stack(Stacked([stack.data]), stack.name, LABELS, metadata=stack.metadata)

@@ -111,6 +111,26 @@ class Stacked(LazyArray):
         return np.stack([read(array, box[1:]) for array in self._arrays[box[0]]])
 
 
+class Joined(LazyArray):
+    """Arrays of one dtype, end to end along their first axis."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self._arrays, self._starts = arrays, np.cumsum([0, *(array.shape[0] for array in arrays)])
+        first = arrays[0]
+        super().__init__((self._starts[-1], *first.shape[1:]), first.dtype, _file(first))
+        if chunks := chunks_of(first):
+            self.chunks = chunks
+
+    def _read(self, box: Region) -> NDArray[Any]:
+        values, rows = np.empty(extent(box), self.dtype), range(self.shape[0])[box[0]]
+        cuts = np.searchsorted(np.arange(rows.start, rows.stop, rows.step), self._starts)
+        for part in np.flatnonzero(np.diff(cuts)).tolist():
+            slots, start = slice(cuts[part], cuts[part + 1]), int(self._starts[part])
+            own = slice(rows[slots][0] - start, rows[slots][-1] - start + 1, rows.step)
+            values[slots] = read(self._arrays[part], (own, *box[1:]))
+        return values
+
+
 def transposed(array: Any, order: Sequence[int]) -> Any:
     """Return `array` with its axes in `order`, without reading it."""
     if list(order) == sorted(order):

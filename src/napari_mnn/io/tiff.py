@@ -1,151 +1,134 @@
-"""Read TIFF: plain, ImageJ and OME. GeoTIFF goes on to `geotiff`."""
+"""Read TIFF: plain, ImageJ, OME and LSM. GeoTIFF and ScanImage go on to their own modules."""
 
 import json
-import struct
-import threading
-import weakref
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_mnn.blocks.regions import Region
-from napari_mnn.io import geotiff
-from napari_mnn.io.errors import BadFileError, check_length
-from napari_mnn.io.lazy import LazyArray, RawArray
+from napari_mnn.io import geotiff, scanimage, sequence
+from napari_mnn.io.errors import warn
+from napari_mnn.io.lazy import RawArray
 from napari_mnn.io.stack import Stack
-from napari_mnn.io.units import symbol
+from napari_mnn.io.tiff_arrays import (
+    PageArray,
+    Pages,
+    Source,
+    TiffArray,
+    check_pages,
+    check_series,
+    contiguous,
+)
+from napari_mnn.io.tiff_axes import described, series_steps
 
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
+SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".tf2", ".lsm")
 RECORD_TAG = 65101  # private; holds `Stack.record`
 RECORD_PREFIX = "napari-mnn "
 _GDAL_TAGS = (
     *("GeoKeyDirectoryTag", "ModelPixelScaleTag", "ModelTransformationTag"),
     *("GDAL_METADATA", "GDAL_NODATA"),
 )
-_OPENING = threading.Lock()
-_LABELS = {"T": "t", "Z": "z", "C": "c", "Y": "y", "X": "x", "E": "band"}
-Steps = dict[str, tuple[float, str]]  # an axis's letter to its step and unit
 
 
-class TiffArray(LazyArray):
-    """A series that is compressed or in pieces, decoded page by page or tile by tile."""
+def read(path: Path, variable: str | None = None) -> dict[str, Stack]:
+    """Return the images of a TIFF file by their number.
 
-    def __init__(self, path: Path, series: Any, place: tuple[int, int], flags: dict[str, Any]):
-        super().__init__(series.shape, series.dtype, path)
-        self._path, self._place, self._flags = path.absolute(), place, flags
-        page = series.keyframe
-        self._chunkmode = "strile" if page.is_tiled or page.nbytes > 16 << 20 else "page"
-        with series.aszarr(level=0, chunkmode=self._chunkmode) as store:
-            self.chunks = _as_zarr(store).chunks
-        self._array: Any = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_array": None}
-
-    def _read(self, box: Region) -> NDArray[Any]:
-        import tifffile
-
-        with _OPENING:
-            if self._array is None:
-                file = tifffile.TiffFile(self._path, **self._flags)
-                weakref.finalize(self, file.close)
-                series = file.series[self._place[0]].levels[self._place[1]]
-                store = series.aszarr(level=0, chunkmode=self._chunkmode)
-                self._array = _as_zarr(store)
-        return np.asarray(self._array[box])
-
-
-def _as_zarr(store: Any) -> Any:
-    import zarr
-
-    return zarr.open_array(store, mode="r")
-
-
-def read(path: Path) -> dict[str, Stack]:
-    """Return the images of a TIFF file by their number."""
-    import tifffile  # slow to import, so only where it is used
-
-    flags: dict[str, Any] = {}
-    with tifffile.TiffFile(path) as file:
-        _check_pages(path, file)
-        if len(file.series) == 1 == len(file.series[0]) and _is_geotiff(file):
-            _check_series(path, file.series[0])
+    Blocks that were appended to a movie are one image, unless `variable` asks for one of them.
+    """
+    source = Source(path.absolute(), {})
+    with source.open() as file:
+        if scanimage.wrote(file):
+            return {"0": scanimage.read(file)}
+        check_pages(path, file)
+        if _is_geotiff(file):
+            for series in file.series:
+                check_series(path, series)
             return {"": geotiff.read(path)}
-        if not _is_appended(file):
-            return _read_all(path, file, flags)
-    flags["is_shaped"] = False
-    with tifffile.TiffFile(path, **flags) as file:
-        return _read_all(path, file, flags)
+        holder = _metadata_file(path, file)
+        if holder is None and not _is_frame_by_frame(file):
+            movie = None if variable else _appended(path, file)
+            return {"0": movie} if movie else _read_all(source, file, [path])
+    if holder is None:
+        source = replace(source, flags={"is_shaped": False})
+    elif holder.suffix.lower() in SUFFIXES:
+        source = replace(source, path=holder.absolute())
+    else:
+        source = replace(source, flags={"omexml": holder.read_text("utf-8-sig")})
+    with source.open() as file:
+        return _read_all(source, file, [path, holder or path])
 
 
 def _is_geotiff(file: "TiffFile") -> bool:
-    return any(tag in file.pages.first.tags for tag in _GDAL_TAGS)
+    """Return whether GDAL's tags are on the only page that is no overview and no mask."""
+    tagged = any(tag in file.pages.first.tags for tag in _GDAL_TAGS)
+    others = (page.aspage() for page in islice(file.pages, 1, None))
+    return tagged and all(p.is_reduced or p.is_mask for p in others) and len(file.series[0]) == 1
 
 
-def _is_appended(file: "TiffFile") -> bool:
-    """Return whether a movie was saved frame by frame, so that each frame is its own series."""
+def _metadata_file(path: Path, file: "TiffFile") -> Path | None:
+    """Return the file that describes an OME set, if this member of it only points there."""
+    xml = file.ome_metadata or ""
+    if "BinaryOnly" not in xml or file.is_mmstack:  # Micro-Manager has its own index
+        return None
+    pointer = ElementTree.fromstring(xml).find("{*}BinaryOnly")
+    if pointer is None:
+        return None
+    holder = path.parent / pointer.get("MetadataFile", "")
+    if holder.is_file():
+        return holder
+    warn(
+        f"{path.name} is part of an OME set whose axes are in {holder.name}, which is not beside "
+        "it. Only its own pages are read."
+    )
+    return None
+
+
+def _is_frame_by_frame(file: "TiffFile") -> bool:
+    """Return whether a movie was saved so that each frame is its own series."""
     kinds = {(series.kind, len(series), series.shape, series.dtype) for series in file.series}
     return len(file.series) > 1 and len(kinds) == 1 and kinds.pop()[:2] == ("shaped", 1)
 
 
-def _check_pages(path: Path, file: "TiffFile") -> None:
-    """Refuse a file that tifffile would read as a shorter stack."""
-    whole = len(file.pages) > 0
-    if whole and not (file.is_scanimage or file.is_ndpi):  # whose pages are not chained as usual
-        file.filehandle.seek(file.pages.next_page_offset or 0)
-        link = file.filehandle.read(file.tiff.offsetsize)
-        whole = link == struct.pack(file.tiff.offsetformat, 0)
-    if not whole:
-        raise BadFileError(
-            f"{path.name} is truncated or damaged: it breaks off after page {len(file.pages)}. "
-            "Copy the file again."
-        )
-    first = file.pages.first
-    if file.imagej_metadata and first.is_contiguous:
-        images = file.imagej_metadata.get("images", 1)
-        check_length(path, first.dataoffsets[0] + images * first.nbytes // first.samplesperpixel)
+def _appended(path: Path, file: "TiffFile") -> Stack | None:
+    """Return the movie that was saved in blocks, each as a series, or None if it is not one."""
+    kinds = {(series.kind, series.name, series.ndim, series.is_pyramidal) for series in file.series}
+    first = file.series[0]
+    if len(file.series) == 1 or kinds != {("shaped", first.name, first.ndim, False)}:
+        return None
+    blocks = []
+    for number, series in enumerate(file.series):
+        check_series(path, series)
+        data: Any = contiguous(series)
+        if data is None:  # a `TiffArray` for each block would go through the whole file for each
+            index = np.arange(len(series)).reshape(series.shape[: -series.keyframe.ndim])
+            data = PageArray([Pages.of(list(series))], index)
+        if data.shape != series.shape:
+            return None
+        blocks.append(described(data, series.axes, series.keyframe, series_steps(file, number)))
+    return sequence.movie(blocks)
 
 
-def _check_series(path: Path, series: Any) -> list[Path]:
-    """Refuse a series with values that are not there, and return the files that hold it."""
-    if series.dataoffset is not None and not series.is_multifile:
-        check_length(path, series.dataoffset + series.nbytes)
-        return [path]
-    ends: dict[str, int] = {}
-    for page in series:
-        if page is None:
-            raise BadFileError(
-                f"{path.name} lists planes that are absent: the acquisition was cut short, or a "
-                "companion file is not beside it."
-            )
-        name = page.parent.filehandle.path
-        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)))
-        ends[name] = max(end, ends.get(name, 0))
-    for name, end in ends.items():
-        check_length(Path(name), end)
-    return [path, *map(Path, ends)]
-
-
-def _read_all(path: Path, file: "TiffFile", flags: dict[str, Any]) -> dict[str, Stack]:
+def _read_all(source: Source, file: "TiffFile", given: list[Path]) -> dict[str, Stack]:
     stacks = {}
     for number, series in enumerate(file.series):
         if number and series.keyframe.is_reduced:  # a thumbnail
             continue
-        metadata = {"source_files": _check_series(path, series)}
+        files, cut = check_series(given[0], series)
         data, *levels = (
-            RawArray(path, level.shape, file.byteorder + level.dtype.char, level.dataoffset)
-            if level.dataoffset is not None and not level.is_multifile
-            else TiffArray(path, level, (number, index), flags)
+            contiguous(level)
+            or TiffArray(
+                source, level, (number, index), [cut.get(*side) for side in enumerate(level.shape)]
+            )
             for index, level in enumerate(series.levels)
         )
-        steps = _steps(file, number)
-        scale, units = zip(*(steps.get(letter, (1.0, "")) for letter in series.axes), strict=True)
-        stack = Stack(data, "", _labels(series), scale, units, metadata, levels=tuple(levels))
+        stack = described(data, series.axes, series.keyframe, series_steps(file, number))
+        stack = replace(stack, metadata={"source_files": given + files}, levels=tuple(levels))
         stacks[str(number)] = _with_record(stack, series.keyframe.tags.valueof(RECORD_TAG))
     return stacks
 
@@ -160,44 +143,3 @@ def _with_record(stack: Stack, tag: Any) -> Stack:
     if squeezed and shape != stack.data.shape and isinstance(stack.data, RawArray):
         stack = Stack(stack.data.reshaped(shape), metadata=stack.metadata)
     return stack.with_record(record)
-
-
-def _labels(series: Any) -> tuple[str, ...]:
-    labels = [_LABELS.get(letter, "") for letter in series.axes]
-    if "S" in series.axes:
-        colour = series.keyframe.photometric in (2, 6)  # RGB, YCbCr
-        last = series.axes[-1] == "S" and series.shape[-1] in (3, 4)
-        labels[series.axes.index("S")] = "band" if not colour else "rgb" if last else "c"
-    return tuple(labels)
-
-
-def _steps(file: "TiffFile", number: int) -> Steps:
-    if file.series[number].kind == "ome":
-        return _ome_steps(file.ome_metadata or "", number)
-    page = file.series[number].keyframe
-    assert page is not None
-    x, y = (1 / pixels if pixels else 1.0 for pixels in page.resolution)
-    if imagej := file.imagej_metadata:
-        unit = imagej.get("unit")
-        steps = {
-            "X": (x, symbol(unit)),
-            "Y": (y, symbol(imagej.get("yunit", unit))),
-            "Z": (imagej.get("spacing") or 1.0, symbol(imagej.get("zunit", unit))),
-        }
-        if imagej.get("finterval"):
-            steps["T"] = (imagej["finterval"], symbol(imagej.get("tunit", "s")))
-        return steps
-    if page.resolutionunit == 3:  # centimetres; inches are for printers
-        return {"X": (1e4 * x, "µm"), "Y": (1e4 * y, "µm")}
-    return {}
-
-
-def _ome_steps(xml: str, number: int) -> Steps:
-    images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
-    pixels = [image for image in images if image.find("{*}TiffData") is not None][number]
-    keys = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"}
-    return {
-        letter: (step, symbol(pixels.get(f"{key}Unit", unit)))
-        for letter, (key, unit) in (keys | {"T": ("TimeIncrement", "s")}).items()
-        if (step := float(pixels.get(key, 0)))
-    }
