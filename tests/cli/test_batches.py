@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -166,3 +167,53 @@ def test_a_scheduler_gives_the_same_numbers(slices, run):
     expected = rpca(slices, axis=1, max_num_iter=5)
     np.testing.assert_allclose(io.read("out.zarr").data, expected.restored, rtol=1e-6)
     assert json.loads(Path("out.zarr.json").read_text())["tiles"] == expected.report["tiles"]
+
+
+@pytest.mark.parametrize("flag", ["", "--sequence"])
+def test_a_batch_names_all_that_it_passed_over(movie, run, flag):
+    Path("in/day2").mkdir(parents=True)
+    io.write("in/a.hdr", io.Stack(movie))
+    for name in ("b.czi", "headless.img", "notes.txt"):
+        Path("in", name).touch()
+    listed = re.findall(r"^  (in.*)$", run(f"in -o out {flag}").partition("Passed over:")[2], re.M)
+    assert [Path(name).name for name in listed] == ["b.czi", "day2", "headless.img", "notes.txt"]
+
+
+def test_files_with_the_same_axes_share_their_stack_axis(movie, run):
+    Path("in").mkdir()
+    for name, axes, shape in (("a", "tz", (12, 8)), ("b", "tz", (6, 8)), ("c", "zt", (8, 9))):
+        data = np.resize(movie, (*shape, 20, 24))[..., :8, :8]
+        io.write(f"in/{name}.zarr", io.Stack(data, axis_labels=(*axes, "y", "x")))
+
+    def axes_of(flags):
+        run(f"in -o out --overwrite --task rpca --max-num-iter 1 {flags}")
+        reports = sorted(Path("out").glob("*.json"))
+        return [json.loads(report.read_text())["settings"]["axis"] for report in reports]
+
+    assert axes_of("") == [0, 0, 1]
+    assert axes_of("--axis 1") == [1, 1, 1]
+
+
+@pytest.mark.parametrize("inputs", ["in", "in/a.ome.tif in/b.ome.tif"])
+def test_an_ome_set_is_restored_once(movie, run, inputs):
+    Path("in").mkdir()
+    places = "".join(
+        f'<TiffData FirstT="{first}" PlaneCount="4">'
+        f'<UUID FileName="{n}.ome.tif">{n}</UUID></TiffData>'
+        for n, first in (("a", 0), ("b", 4))
+    )
+    sizes = 'DimensionOrder="XYCZT" SizeX="24" SizeY="20" SizeZ="1" SizeC="1" SizeT="8"'
+    for name, half in zip("ab", np.split(movie, 2), strict=True):
+        xml = f'<OME UUID="{name}"><Image><Pixels {sizes}>{places}</Pixels></Image></OME>'
+        tags = {"description": xml, "metadata": None, "photometric": "minisblack"}
+        tifffile.imwrite(f"in/{name}.ome.tif", half, **tags)
+    assert "Passed over" not in run(f"{inputs} -o out")
+    assert names("out") == ["a_restored.ome.tif", "a_restored.ome.tif.json"]
+    np.testing.assert_array_equal(io.read("out/a_restored.ome.tif").data, restore(movie).restored)
+
+
+def test_what_a_reader_left_out_is_said_once_even_when_quiet(movie, run):
+    data = io.write("a.hdr", io.Stack(movie))[0]
+    data.write_bytes(data.read_bytes() + b"end")
+    (line,) = run("a.hdr -o out -q").splitlines()
+    assert line.startswith("napari-mnn: warning: a.img has 3 bytes more")

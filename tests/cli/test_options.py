@@ -89,6 +89,7 @@ def test_help_lists_every_option(capsys):
         ("-o out.tif --operator diff", 2, "--operator is for --task rpca or complete"),
         ("-o out.tif --save noise", 2, "add --denoise"),
         ("-o out.tif --invert keep", 2, "Add --keep"),
+        ("-o out.tif --gain 2", 2, "--gain is used only to remove noise. Add --denoise"),
         ("-o out.png", 2, "neither a folder nor"),
         ("-o out.mat", 2, "cannot be written"),
         ("other.tif -o out.tif", 2, "must be a folder"),
@@ -132,3 +133,15 @@ def test_with_a_screen_the_demo_opens_napari(monkeypatch):
     monkeypatch.setenv("DISPLAY", os.environ.get("DISPLAY", "unused"))
     monkeypatch.setattr("napari_mnn.plugin.demo.show", lambda: shown.append(True))
     assert (main(["demo"]), shown) == (0, [True])
+
+
+@pytest.mark.parametrize("nodata", ["-3.4e38", "-.5", "-inf"])
+def test_values_may_start_with_a_minus(movie, run, nodata):
+    data = movie.astype("f4")
+    data[:, :2] = float(nodata)
+    np.save("a.npy", data)
+    run(f"a.npy -o out.npy --nodata {nodata} --spatial-axes -2,-1")
+    np.testing.assert_array_equal(np.load("out.npy")[:, :2], data[:, :2])
+    settings = json.loads(Path("out.npy.json").read_text())["settings"]
+    assert float(settings["nodata"]) == pytest.approx(float(nodata))
+    assert settings["spatial_axes"] == [1, 2]

@@ -76,6 +76,8 @@ def build_parser() -> argparse.ArgumentParser:
         description="Restore each input, and write the result with a JSON report beside it. "
         "After an interruption the same command goes on from where it was.",
     )
+    # Before Python 3.14, argparse takes -3.4e38 and -2,-1 for flags, and has no setting for that.
+    restore._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
     _add_files(restore)
     _add_masks(restore.add_argument_group("masks", "Files that are non-zero at what they mark."))
     _add_options(restore.add_argument_group("task", "These win over --settings and the file."))
@@ -101,7 +103,7 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
     add("--variable", metavar="NAME", help="which image, in files that hold several")
     add("--reference", metavar="FILE", help="a clean stack to measure the result against")
     add("--scheduler", metavar="ADDRESS", help="solve on this dask.distributed cluster")
-    add("-q", "--quiet", action="store_true", help="print only failures")
+    add("-q", "--quiet", action="store_true", help="print only failures and warnings")
 
 
 def _add_masks(group: Any) -> None:
@@ -148,6 +150,9 @@ def task_and_options(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]
     for name in set(arguments.invert) - set(masks):
         raise ValueError(f"--invert {name} needs a mask. Add --{name} FILE.")
     chosen = settings.defaults(task) | options
+    for name in ("gain", "offset"):
+        if getattr(arguments, name, None) is not None and not chosen["denoise"]:
+            raise ValueError(f"--{name} is used only to remove noise. Add --denoise, or drop it.")
     noisy = ("denoise", "stripes", *(("sigma", "weight") if task == "complete" else ()))
     if "noise" in arguments.save and not any(map(chosen.get, noisy)):
         raise ValueError(

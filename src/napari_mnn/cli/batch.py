@@ -1,9 +1,11 @@
-"""Pair inputs with outputs, and restore them one by one."""
+"""Restore the inputs one by one, and say what became of each."""
 
 import argparse
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,8 @@ import numpy as np
 
 from napari_mnn import io
 from napari_mnn.cli.arguments import MASKS, explain, task_and_options
-from napari_mnn.cli.job import Job, Recipe, files_written
-from napari_mnn.io import envi, formats
+from napari_mnn.cli.job import Job, Recipe
+from napari_mnn.cli.plan import plan
 from napari_mnn.io.lazy import Computed
 
 _CONNECT_SECONDS = 10
@@ -21,11 +23,12 @@ _CONNECT_SECONDS = 10
 def restore_all(arguments: argparse.Namespace) -> int:
     """Restore every input, whichever of them fail, and return the exit status."""
     task, options = task_and_options(arguments)
-    outputs = _plan(arguments)
+    batch = plan(arguments, options)
     given = {name: text for name in (*MASKS, "reference") if (text := getattr(arguments, name))}
-    extras = {name: _read_extra(text) for name, text in given.items()}
+    with _printing_warnings():
+        extras = {name: _read_extra(text) for name, text in given.items()}
     extra_files = [file for stack in extras.values() for file in stack.metadata["source_files"]]
-    protected = [file for path in outputs for file in _files_behind(path)] + extra_files
+    protected = [*batch.files, *extra_files]
     failures = {}
     with _connect(arguments.scheduler) if arguments.scheduler else nullcontext() as client:
         recipe = Recipe(
@@ -46,18 +49,36 @@ def restore_all(arguments: argparse.Namespace) -> int:
             quiet=arguments.quiet,
             client=client,
         )
-        for path, output in outputs.items():
+        for path, output in batch.outputs.items():
+            axis = {"axis": batch.axes[path]} if path in batch.axes else {}
             try:
-                outcome = Job(path, output, recipe).run()
+                with _printing_warnings():
+                    job = Job(path, output, replace(recipe, options=options | axis))
+                outcome = job.run()
             except Exception as error:
                 failures[path] = explain(error)
                 print(f"{path}: failed: {failures[path]}", file=sys.stderr)
             else:
+                note = f", along axis {axis['axis']} like the others" if axis else ""
                 if not arguments.quiet:
-                    print(f"{path} -> {output}: {outcome}", flush=True)
-    if len(outputs) > 1:
-        _summarise(len(outputs), failures, quiet=arguments.quiet)
+                    print(f"{path} -> {output}: {outcome}{note}", flush=True)
+    if batch.passed_over and not arguments.quiet:
+        print("Passed over:", *batch.passed_over, sep="\n  ", flush=True)
+    if len(batch.outputs) > 1:
+        _summarise(len(batch.outputs), failures, quiet=arguments.quiet)
     return int(bool(failures))
+
+
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    """Print what the readers have to say, as plain lines."""
+    with warnings.catch_warnings(action="always", category=io.FileWarning):
+        warnings.showwarning = _print_warning
+        yield
+
+
+def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"napari-mnn: warning: {message}", file=sys.stderr)
 
 
 def _summarise(count: int, failures: dict[Path, str], *, quiet: bool) -> None:
@@ -67,75 +88,6 @@ def _summarise(count: int, failures: dict[Path, str], *, quiet: bool) -> None:
         print(heading, *lines, sep="\n", file=sys.stderr)
     elif not quiet:
         print(f"All {count} restored.")
-
-
-def _plan(arguments: argparse.Namespace) -> dict[Path, Path]:
-    """Return the output of each input."""
-    paths = [path for given in arguments.inputs for path in _expand(given, arguments)]
-    inputs = list({_identity(path): path for path in paths}.values())
-    output, suffix = arguments.output, formats.split_name(arguments.output)[1]
-    if suffix and not (output.is_dir() and not suffix.endswith(".zarr")):
-        formats.files_of(output)  # refuses a format that cannot be written
-        if len(inputs) > 1 or arguments.format:
-            reason = "--format is" if arguments.format else f"{len(inputs)} inputs are"
-            raise ValueError(f"{reason} given, so -o must be a folder and not {output.name}.")
-        return {inputs[0]: output}
-    if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
-        raise ValueError(
-            f"-o {output} is neither a folder nor a name that ends in one of "
-            f"{', '.join(formats.WRITABLE)}. For a folder with a dot in its name, create it first."
-        )
-    taken: dict[str, Path] = {}
-    for path in inputs:
-        name = _result_name(path, arguments.format)
-        key = str(formats.files_of(output / name)[-1]).casefold()
-        if taken.setdefault(key, path) != path:
-            raise ValueError(
-                f"{taken[key]} and {path} would both be saved as {name}. Rename one, or restore "
-                "them into different folders."
-            )
-    return {path: output / _result_name(path, arguments.format) for path in inputs}
-
-
-def _result_name(path: Path, chosen: str | None) -> str:
-    stem, suffix = formats.split_name(path)
-    if suffix not in formats.WRITABLE:
-        suffix = {"ENVI": ".hdr", "Zarr": ".zarr"}.get(formats.kind_of(path) or "", ".tif")
-    return f"{stem}_restored{f'.{chosen}' if chosen else suffix}"
-
-
-def _expand(path: Path, arguments: argparse.Namespace) -> list[Path]:
-    """Return the images in a folder, less those that an earlier run made of the others."""
-    if (
-        not path.is_dir()
-        or formats.kind_of(path)
-        or formats.is_unfinished(path)
-        or arguments.sequence
-    ):
-        return [path]
-    images = formats.images_in(path)
-    if not images:
-        return [path]  # which fails in its turn
-    if not (arguments.output.is_dir() and arguments.output.samefile(path)):
-        return images
-    results = [path / _result_name(image, arguments.format) for image in images]
-    made = {name for result in results for name in files_written(result)}
-    return [image for image in images if image.name not in made]
-
-
-def _identity(path: Path) -> Path:
-    """Return one name for an ENVI header and its only data file, which a wildcard gives both of."""
-    files = _files_behind(path)
-    return (files[-1] if len(set(files)) == 2 else path).resolve()
-
-
-def _files_behind(path: Path) -> list[Path]:
-    try:
-        if path.is_dir() and not formats.kind_of(path):
-            return [file for image in formats.images_in(path) for file in _files_behind(image)]
-        return [path, *(envi.pair(path) if formats.kind_of(path) == "ENVI" else ())]
-    except OSError:  # its turn in the batch reports why
-        return [path]
 
 
 def _read_extra(text: str) -> io.Stack:

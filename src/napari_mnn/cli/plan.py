@@ -1,0 +1,144 @@
+"""What a batch will do: its inputs, the output and stack axis of each, and what it passes over."""
+
+import argparse
+import warnings
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mnn import io
+from napari_mnn.cli.job import files_written
+from napari_mnn.io import envi, formats
+from napari_mnn.io.axes import roles
+
+_Axes = tuple[tuple[str, ...], tuple[int, ...]]  # labels and shape
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`axes` has the stack axis of each input that would take another if it were alone."""
+
+    outputs: dict[Path, Path]
+    axes: dict[Path, int]
+    files: set[Path]
+    passed_over: list[Path]
+
+
+def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
+    """Look at every input, without reading its values. A bad one fails in its turn."""
+    paths = [path for given in arguments.inputs for path in _expand(given, arguments)]
+    inputs, shapes, files, in_sets = [], {}, set(), set[Path]()
+    for path in {_identity(path): path for path in paths}.values():
+        if path.resolve() in in_sets:  # each file of an OME set stands for the whole set
+            continue
+        inputs.append(path)
+        sources, axes = _look(path, arguments.variable)
+        files |= sources | {file.resolve() for file in _files_behind(path)}
+        in_sets |= set() if path.is_dir() else sources
+        if axes:
+            shapes[path] = axes
+    taken = {*files, *(path.resolve() for path in (*inputs, arguments.output))}
+    listed = (path for given in arguments.inputs if _is_folder(given) for path in given.iterdir())
+    passed_over = sorted({path for path in listed if path.resolve() not in taken})
+    return Plan(_outputs(inputs, arguments), _shared_axes(shapes, options), files, passed_over)
+
+
+def _look(path: Path, variable: str | None) -> tuple[set[Path], _Axes | None]:
+    """Return the files that an input is read from, and its axes, as far as it opens."""
+    sources, axes = set[Path](), None
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        if formats.kind_of(path) != "MATLAB":  # which may be read whole, and has one stack axis
+            sources = formats.sources_of(found := formats.read_all(path, variable))
+            stack = formats.choose(path, found, variable)
+            axes = stack.axis_labels, tuple(stack.data.shape)
+    return sources, axes
+
+
+def _shared_axes(shapes: dict[Path, _Axes], options: dict[str, Any]) -> dict[Path, int]:
+    """Steer inputs that have the same axes by the median length of each axis, and not their own."""
+    alike = defaultdict(list)
+    for path, (labels, _) in shapes.items():
+        alike[tuple(sorted(roles(labels)))].append(path)
+    axes = {}
+    for paths in alike.values():
+        orders = {path: np.argsort(roles(shapes[path][0]), stable=True) for path in paths}
+        median = np.median([np.take(shapes[path][1], orders[path]) for path in paths], axis=0)
+        for path in paths:
+            labels, shape = shapes[path]
+            typical = np.ceil(median)[np.argsort(orders[path])].astype(int).tolist()
+            own, shared = (
+                io.steering({}, labels, s, options).get("axis") for s in (shape, typical)
+            )
+            if shared is not None and shared != own and shape[shared] > 1:
+                axes[path] = shared
+    return axes
+
+
+def _outputs(inputs: list[Path], arguments: argparse.Namespace) -> dict[Path, Path]:
+    """Return the output of each input."""
+    output, suffix = arguments.output, formats.split_name(arguments.output)[1]
+    if suffix and not (output.is_dir() and not suffix.endswith(".zarr")):
+        formats.files_of(output)  # refuses a format that cannot be written
+        if len(inputs) > 1 or arguments.format:
+            reason = "--format is" if arguments.format else f"{len(inputs)} inputs are"
+            raise ValueError(f"{reason} given, so -o must be a folder and not {output.name}.")
+        return {inputs[0]: output}
+    if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
+        raise ValueError(
+            f"-o {output} is neither a folder nor a name that ends in one of "
+            f"{', '.join(formats.WRITABLE)}. For a folder with a dot in its name, create it first."
+        )
+    taken: dict[str, Path] = {}
+    for path in inputs:
+        name = _result_name(path, arguments.format)
+        key = str(formats.files_of(output / name)[-1]).casefold()
+        if taken.setdefault(key, path) != path:
+            raise ValueError(
+                f"{taken[key]} and {path} would both be saved as {name}. Rename one, or restore "
+                "them into different folders."
+            )
+    return {path: output / _result_name(path, arguments.format) for path in inputs}
+
+
+def _result_name(path: Path, chosen: str | None) -> str:
+    stem, suffix = formats.split_name(path)
+    if suffix not in formats.WRITABLE:
+        suffix = {"ENVI": ".hdr", "Zarr": ".zarr"}.get(formats.kind_of(path) or "", ".tif")
+    return f"{stem}_restored{f'.{chosen}' if chosen else suffix}"
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not formats.kind_of(path) and not formats.is_unfinished(path)
+
+
+def _expand(path: Path, arguments: argparse.Namespace) -> list[Path]:
+    """Return the images in a folder, less those that an earlier run made of the others."""
+    if not _is_folder(path) or arguments.sequence:
+        return [path]
+    images = formats.images_in(path)
+    if not images:
+        return [path]  # which fails in its turn
+    if not (arguments.output.is_dir() and arguments.output.samefile(path)):
+        return images
+    results = [path / _result_name(image, arguments.format) for image in images]
+    made = {name for result in results for name in files_written(result)}
+    return [image for image in images if image.name not in made]
+
+
+def _identity(path: Path) -> Path:
+    """Return one name for an ENVI header and its only data file, which a wildcard gives both of."""
+    files = _files_behind(path)
+    return (files[-1] if len(set(files)) == 2 else path).resolve()
+
+
+def _files_behind(path: Path) -> list[Path]:
+    try:
+        if path.is_dir() and not formats.kind_of(path):
+            return [file for image in formats.images_in(path) for file in _files_behind(image)]
+        return [path, *(envi.pair(path) if formats.kind_of(path) == "ENVI" else ())]
+    except OSError:  # its turn in the batch reports why
+        return [path]
