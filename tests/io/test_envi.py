@@ -174,6 +174,12 @@ def test_without_rasterio_the_message_says_what_to_install(tmp_path, monkeypatch
         io.read(make(tmp_path))
 
 
+def test_a_header_without_a_map_needs_no_rasterio(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    header = "ENVI\nsamples = 6\nlines = 5\nbands = 3\ndata type = 2\ninterleave = bsq\n"
+    np.testing.assert_array_equal(io.read(make(tmp_path, header)).data, CUBE)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_encodings_and_comments(tmp_path, encoding):
     text = HEADER.replace("= nm", "= µm ; – see below").replace("-9999", "-9999 ; the border")
@@ -182,6 +188,14 @@ def test_encodings_and_comments(tmp_path, encoding):
     metadata = io.read(tmp_path / "scene.hdr").metadata
     assert (metadata["wavelengths"], metadata["wavelength_units"]) == ([400.5, 500, 600], "µm")
     assert (metadata["nodata"], metadata["envi"]["operator"]) == (-9999, "Müller; Åse")
+
+
+@pytest.mark.parametrize("start", ["", " "])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_header_may_start_with_any_letters(tmp_path, encoding, start):
+    text = HEADER.replace("ENVI", f"ENVI\nsite = {start}{'é' * 60}", 1)
+    make(tmp_path).write_text(text, encoding=encoding)
+    assert io.read(tmp_path / "scene.hdr").metadata["envi"]["site"] == "é" * 60
 
 
 @pytest.mark.parametrize("unit", ["cm⁻¹", "μm"])

@@ -134,6 +134,8 @@ def test_files_that_split_a_volume_are_one_acquisition(tmp_path):
     assert len(io.read(tmp_path).metadata["source_files"]) == 3
     with pytest.warns(io.FileWarning, match="other files"):
         check(tmp_path / "a_10.tif", "tzc", BY_VOLUME[3:5])
+    with pytest.raises(FileExistsError, match="input"):
+        io.write(tmp_path / "a_20.tif", io.Stack(io.read(tmp_path).data), overwrite=True)
 
 
 def test_trials_stay_apart(tmp_path):

@@ -96,6 +96,13 @@ def test_an_ome_set_is_read_once_by_any_of_its_names(tmp_path, holder, name):
     assert set(stack.metadata["source_files"]) == set(map(str, tmp_path.iterdir()))
 
 
+def test_no_file_of_an_ome_set_is_replaced_by_its_own_values(tmp_path):
+    save_set(tmp_path, [((12, 2), HALVES)])
+    bare = io.Stack(io.read(tmp_path / "a.ome.tif").data)
+    with pytest.raises(FileExistsError, match="input"):
+        io.write(tmp_path / "b.ome.tif", bare, overwrite=True)
+
+
 def test_a_position_in_another_file_is_read_from_that_file(tmp_path):
     save_set(tmp_path, [((12, 1), [(name, 0, 12)]) for name, *_ in HALVES])
     np.testing.assert_array_equal(io.read(tmp_path / "a.ome.tif", "1").data, MOVIE[12:])

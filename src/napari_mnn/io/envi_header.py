@@ -51,7 +51,8 @@ def _decoded(raw: bytes) -> str:
 def is_header(path: Path) -> bool:
     """Return whether a file starts as an ENVI header does."""
     with path.open("rb") as file:
-        return _decoded(file.read(64)).lstrip().upper().startswith("ENVI")
+        start = file.read(64).replace(b"\0", b"")  # UTF-16 pads each letter
+    return bool(re.match(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*ENVI", start, re.IGNORECASE))
 
 
 class Header:

@@ -120,13 +120,12 @@ def _read_all(source: Source, file: "TiffFile", given: list[Path]) -> dict[str, 
         if number and series.keyframe.is_reduced:  # a thumbnail
             continue
         files, cut = check_series(given[0], series)
-        data, *levels = (
-            contiguous(level)
-            or TiffArray(
-                source, level, (number, index), [cut.get(*side) for side in enumerate(level.shape)]
-            )
-            for index, level in enumerate(series.levels)
-        )
+        arrays = []
+        for index, level in enumerate(series.levels):
+            shape = [cut.get(axis, length) for axis, length in enumerate(level.shape)]
+            place = number, index
+            arrays.append(contiguous(level) or TiffArray(source, level, place, shape, files))
+        data, *levels = arrays
         stack = described(data, series.axes, series.keyframe, series_steps(file, number))
         stack = replace(stack, metadata={"source_files": given + files}, levels=tuple(levels))
         stacks[str(number)] = _with_record(stack, series.keyframe.tags.valueof(RECORD_TAG))

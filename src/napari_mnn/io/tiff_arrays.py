@@ -39,9 +39,17 @@ class Source:
 class TiffArray(LazyArray):
     """A series that is compressed or in pieces, decoded page by page or tile by tile."""
 
-    def __init__(self, source: Source, series: Any, place: tuple[int, int], shape: Sequence[int]):
+    def __init__(
+        self,
+        source: Source,
+        series: Any,
+        place: tuple[int, int],
+        shape: Sequence[int],
+        files: Sequence[Path],
+    ) -> None:
         super().__init__(shape, series.dtype, source.path)
         self._source, self._place = source, place
+        self.files = files  # where `files_behind` finds them
         page = series.keyframe
         self._chunkmode = "strile" if page.is_tiled or page.nbytes > 16 << 20 else "page"
         with series.aszarr(level=0, chunkmode=self._chunkmode) as store:
@@ -97,6 +105,7 @@ class PageArray(LazyArray):
     def __init__(self, parts: Sequence[Pages], index: NDArray[Any]) -> None:
         super().__init__((*index.shape, *parts[0].shape), parts[0].dtype, parts[0].path)
         self._parts, self._index = parts, index
+        self.files = [part.path for part in parts]  # where `files_behind` finds them
         self._starts = np.cumsum([0, *map(len, parts)])
         self.chunks = (1,) * index.ndim + parts[0].shape
 
