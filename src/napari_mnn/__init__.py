@@ -3,6 +3,7 @@
 from napari_mnn.api import TASKS, complete, restore, rpca
 from napari_mnn.blocks.progress import Cancelled
 from napari_mnn.blocks.sink import TooLargeError
+from napari_mnn.diagnosis import Diagnosis, diagnose
 from napari_mnn.result import Report, Result, __version__, open_result
 from napari_mnn.solver.paper.operators import OPERATORS
 
@@ -10,11 +11,13 @@ __all__ = [
     "OPERATORS",
     "TASKS",
     "Cancelled",
+    "Diagnosis",
     "Report",
     "Result",
     "TooLargeError",
     "__version__",
     "complete",
+    "diagnose",
     "open_result",
     "restore",
     "rpca",

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -12,12 +13,15 @@ from numpy.typing import ArrayLike
 from napari_mnn.blocks.axes import Axes, resolve_axes
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
+from napari_mnn.blocks.survey import Survey, Tick, survey
 from napari_mnn.blocks.task import Task
+from napari_mnn.diagnosis import Diagnosis
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
 from napari_mnn.solver.automatic.method import Automatic, default_tiles
 from napari_mnn.solver.paper.convex import Convex
 from napari_mnn.solver.paper.operators import resolve_kernel
+from napari_mnn.solver.sensor.instrument import Instrument
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 """`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
@@ -40,10 +44,12 @@ def restore(
     keep: Any = None,
     outliers: bool = True,
     sensitivity: float = 1.0,
+    defects: bool = True,
     denoise: bool = False,
     gain: float | None = None,
     offset: float | None = None,
     stripes: Literal["rows", "columns"] | None = None,
+    diagnosis: Diagnosis | None = None,
     tile: int | Sequence[int] | None = None,
     device: str = "cpu",
     store: str | os.PathLike[str] | None = None,
@@ -51,10 +57,10 @@ def restore(
     client: Any = None,
     progress: Callback = None,
 ) -> Result:
-    """Replace outliers and fill gaps, choosing every weight from the data.
+    """Replace the detector's faults and fill gaps, choosing every weight from the data.
 
-    An outlier is sharper than the optics in space and brief along the stack. Every other observed
-    value is returned bit for bit, unless `denoise` or `stripes` is set.
+    A fault is confined to one exposure or one detector element, and did not pass through the
+    optics. Every other observed value is returned bit for bit, unless `denoise` or `stripes` is set.
 
     Parameters
     ----------
@@ -80,13 +86,17 @@ def restore(
         False only fills or denoises.
     sensitivity : float
         Above 1 replaces fainter outliers; below 1 only more blatant ones.
+    defects : bool
+        With `outliers`: also replace hot, dead and blinking pixels, and dead or offset lines.
     denoise : bool
         Also remove Gaussian noise, which may differ by plane, and shot noise.
     gain, offset : float, optional
         With `denoise`: the image's units per photon, and its value at no light (0 if only `gain`
         is given). Estimated from the data by default.
     stripes : {"rows", "columns"}, optional
-        Also remove additive stripes that run along rows or down columns.
+        Also remove stripes, of offset or of gain, that run along rows or down columns.
+    diagnosis : Diagnosis, optional
+        What `diagnose` found in this image, so that it is not measured again.
     tile : int or sequence of int, optional
         The approximate side of a tile in pixels, or planes followed by the side on each axis;
         at most 512.
@@ -110,11 +120,13 @@ def restore(
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore, keep=keep)
+    source = source.near_zero()
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
     method = Automatic(
         outliers=_flag("outliers", outliers),
         sensitivity=number("sensitivity", sensitivity),
+        defects=_flag("defects", defects),
         denoise=_flag("denoise", denoise),
         gain=None if gain is None else number("gain", gain),
         offset=None if offset is None else number("offset", offset, -math.inf),
@@ -135,6 +147,7 @@ def restore(
         rewrites=method.denoise,
         noise=method.denoise or stripes is not None,
         stripes=_stripe_axis(stripes, axes),
+        instrument=_measuring(diagnosis, source, method, _stripe_axis(stripes, axes)),
     )
     settings = vars(method) | {"stripes": stripes}
     return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))
@@ -276,6 +289,23 @@ def convex_tile(axes: Axes) -> tuple[int, ...]:
     if axes.channels * depth * math.prod(space) > WHOLE_VALUES:
         space = [round(4096 ** (1 / len(space)))] * len(space)
     return (depth, *space)
+
+
+def _measuring(
+    diagnosis: Diagnosis | None, source: Source, method: Automatic, stripes: int | None
+) -> Survey:
+    """Measure each problem or look it up, and keep the defects that are to be replaced."""
+    if not isinstance(diagnosis, Diagnosis | None):
+        raise TypeError(f"diagnosis must be what diagnose(image) returned, not {diagnosis!r}.")
+    known = None if diagnosis is None else diagnosis.instruments(source)
+    search = method.outliers and method.defects
+
+    def measure(source: Source, problem: tuple[int, ...], tick: Tick) -> Instrument:
+        found = survey(source, problem, tick, search) if known is None else known[problem]
+        wanted = search & (found.defects["stripe"] != (stripes or -1))  # those are corrected
+        return replace(found, defects=found.defects[wanted])
+
+    return measure
 
 
 def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, device: str) -> Task:

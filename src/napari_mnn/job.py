@@ -20,8 +20,10 @@ from napari_mnn.blocks.stream import store_chunks, stream
 from napari_mnn.blocks.tally import Tally
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tiling import Tiling
+from napari_mnn.events import Events, find_events
 from napari_mnn.result import Report, Result, __version__, open_result
 from napari_mnn.solver.arrays import check_device
+from napari_mnn.solver.sensor.findings import describe
 from napari_mnn.storage.results import claim_store
 from napari_mnn.storage.targets import check_overwrite
 
@@ -61,22 +63,37 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     }
     types = task.outputs(source.image.dtype)
 
-    def fill(sink: MemorySink | StoreSink) -> Report:
-        tally = stream(source, task, tiling, sink, to.client, to.progress)
-        return _report(job, tally, time.perf_counter() - started)
+    def fill(sink: MemorySink | StoreSink) -> tuple[Report, Events | None]:
+        tally, instruments = stream(source, task, tiling, sink, to.client, to.progress)
+        events, findings = None, []
+        if instruments:
+            events = find_events(sink.arrays["sparse"], axes, instruments)
+            findings = describe(list(instruments.values()))["findings"]
+        return _report(job, tally, findings, time.perf_counter() - started), events
 
     if to.store is None:
         memory = MemorySink(axes.shape, types)
-        return Result(**memory.arrays, report=fill(memory))
+        report, events = fill(memory)
+        return Result(**memory.arrays, report=report, events=events)
     with claim_store(to.store, to.overwrite, [source.image, *source.masks.values()]) as claim:
         sink = StoreSink(claim, axes.shape, store_chunks(axes, tiling), types, json.dumps(job))
-        claim.publish(fill(sink))
+        report, events = fill(sink)
+        sink.add_events(events)
+        claim.publish(report)
         return open_result(claim.path)
 
 
-def _report(job: dict[str, Any], tally: Tally, seconds: float) -> Report:
+def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: float) -> Report:
+    if tally.failed:
+        findings = [
+            f"The solve failed in {tally.failed} of {tally.tiles} tiles. Their measured values "
+            "were left as they are, and their gaps filled from the nearest values.",
+            *findings,
+        ]
     scene = tally.observed + tally.filled
-    figures = {name: total / tally.tiles for name, total in tally.sums.items()}
+    figures = {
+        name: total / max(1, tally.tiles - tally.failed) for name, total in tally.sums.items()
+    }
     singular = np.array(tally.singular_values) / tally.tiles
     shares = singular[singular > 0] / singular.sum()
     return Report(
@@ -92,11 +109,13 @@ def _report(job: dict[str, Any], tally: Tally, seconds: float) -> Report:
         replaced_share=(tally.outliers + tally.filled) / scene,
         outlier_share=tally.outliers / scene,
         filled_share=tally.filled / scene,
-        noise_level=figures.pop("noise_level"),
+        noise_level=figures.pop("noise_level", 0.0),
         effective_rank=float(np.exp(-shares @ np.log(shares))) if shares.size else 0.0,
         singular_values=singular.tolist(),
         residuals=tally.residuals,
         choices=figures,
+        failed_tiles=tally.failed,
+        findings=findings,
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from napari_mnn.blocks.sink import open_store
 
@@ -29,6 +29,8 @@ class Report(TypedDict):
     singular_values: list[float]
     residuals: list[float]
     choices: dict[str, float]
+    failed_tiles: NotRequired[int]
+    findings: NotRequired[list[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,10 @@ class Result:
     noise
         The dense noise and stripes that were removed, if any were asked to be. Wherever the input
         was observed it equals `restored + sparse + noise`.
+    events
+        From `restore`: what was replaced, as NumPy columns of equal length, with the highest event
+        first and at most 10,000. "kind" is "ray", "defect" or "line"; "position-0" and so on give
+        the place of its peak, "size" its number of values, and "height" what was taken there.
     """
 
     restored: Any
@@ -55,6 +61,7 @@ class Result:
     replaced: Any
     report: Report
     noise: Any = None
+    events: dict[str, Any] | None = None
 
 
 def open_result(store: str | os.PathLike[str]) -> Result:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_mnn.blocks.dtypes import cast, float_type
 from napari_mnn.blocks.regions import within
-from napari_mnn.blocks.source import Block
+from napari_mnn.blocks.source import Block, Mask, Source
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling
@@ -58,13 +58,15 @@ class Blender:
 
 
 def write_outputs(
-    task: Task, block: Block, sums: NDArray[Any], out: dict[str, NDArray[Any]]
+    task: Task, source: Source, block: Block, sums: NDArray[Any], out: dict[str, NDArray[Any]]
 ) -> int:
     """Fill the zeroed arrays in `out` from the blended sums. Returns the number of outliers."""
     estimate, votes = sums
     outlier = (votes > task.quorum) & block.observed
     np.logical_or(outlier, block.missing, out=out["replaced"])
     restored = out["restored"]
+    if source.origin and restored.dtype.kind == "u":
+        restored = restored.view(np.int64)  # about the origin, values are signed
     restored[...] = block.values
     if task.rewrites:
         changed = block.observed if block.keep is None else block.observed & ~block.keep
@@ -76,9 +78,29 @@ def write_outputs(
         restored[out["replaced"]] = cast(estimate[out["replaced"]], restored.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
         taken = np.subtract(block.values, restored, dtype=out["sparse"].dtype, casting="unsafe")
+    if source.origin:
+        restored = out["restored"]
+        restored += restored.dtype.type(source.origin)
+    if source.nodata is not None:
+        _step_off(source.nodata, restored, block.observed | block.missing, estimate + source.origin)
     if not block.observed.all():
         taken = np.where(block.observed, taken, 0)
     out["sparse"] += taken * outlier
     if "noise" in out:
         out["noise"] += np.where(outlier, 0, taken)
     return int(np.count_nonzero(outlier))
+
+
+def _step_off(nodata: float, restored: NDArray[Any], scene: Mask, estimate: NDArray[Any]) -> None:
+    """Move values in the scene that would read as no-data by one step, towards their estimates."""
+    with np.errstate(over="ignore"):
+        hit = scene & (restored == nodata)
+    values, up = restored[hit], estimate[hit] >= nodata
+    if restored.dtype.kind == "f":
+        restored[hit] = np.nextafter(values, np.where(up, np.inf, -np.inf).astype(values.dtype))
+    elif restored.dtype.kind == "b":
+        restored[hit] = ~values
+    else:
+        limits = np.iinfo(restored.dtype)
+        up = (up | (values == limits.min)) & (values < limits.max)
+        restored[hit] = values + up - ~up

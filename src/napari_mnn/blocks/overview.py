@@ -16,6 +16,7 @@ from napari_mnn.blocks.tiling import BLOCK_VALUES
 from napari_mnn.solver.arrays import split
 from napari_mnn.solver.planes import fill_lost_planes
 from napari_mnn.solver.robust import nan_median
+from napari_mnn.solver.sensor.instrument import Instrument
 
 REACH = 8
 """Pixels. A tile fills a hole up to this far from its edge; the overview supplies the rest."""
@@ -34,17 +35,24 @@ class Overview:
         source: Source,
         problem: tuple[int, ...],
         stripes: int | None,
+        instrument: Instrument | None,
         tick: Callable[[], None],
     ) -> None:
         self._source, self._problem, self._along, self._tick = source, problem, stripes, tick
+        self._instrument = instrument
         self._length, *self._space = source.axes.extent
         values = source.axes.channels * math.prod(source.axes.extent)
         cells = min(math.prod(self._space) * BLOCK_VALUES / values, 128**2)
         self._cell = max(4, math.ceil((math.prod(self._space) / cells) ** (1 / len(self._space))))
 
     def block(self, region: Region) -> Block:
-        """Read a region, with the offsets of its stripes if they are to be removed."""
+        """Read a region, with what is known of the instrument, and any stripes to be removed."""
         block = self._source.block(self._problem, region)
+        if self._instrument is not None:
+            block = replace(block, calibration=self._instrument.calibration[:, region[0]])
+            if (defects := self._instrument.mask(region[1:])).any():
+                open_ = block.observed if block.keep is None else block.observed & ~block.keep
+                block = replace(block, defects=defects & open_)
         if self._along is None:
             return block
         shape = (self._source.axes.channels, *self._source.axes.extent)
@@ -52,7 +60,11 @@ class Overview:
         return replace(block, stripes=stripes if block.keep is None else stripes * ~block.keep)
 
     def anchored(self, tile: Block, region: Region) -> Block:
-        """The tile, with coarse estimates standing in as observed values deep inside any hole."""
+        """The tile to solve: its defects are gaps, and coarse estimates stand in deep in a hole."""
+        if tile.defects is not None:
+            tile = replace(
+                tile, observed=tile.observed & ~tile.defects, missing=tile.missing | tile.defects
+            )
         if not tile.missing.any():
             return tile
         deep = self._deep(tile, region)
@@ -87,9 +99,7 @@ class Overview:
         count = math.ceil(self._length / max(1, min(most, BLOCK_VALUES // max(1, size))))
         for part in split(self._length, count):
             self._tick()
-            block = self._source.block(self._problem, (part, *space))
-            values = block.values.astype(float_type(block.values.dtype))
-            yield np.where(block.observed, values, np.nan)
+            yield self._source.block(self._problem, (part, *space)).with_gaps()
 
     @cached_property
     def _stripes(self) -> NDArray[Any]:

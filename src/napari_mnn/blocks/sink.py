@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.regions import extent
-from napari_mnn.storage.layout import ARRAYS, FORMAT, JOURNAL, KEY, SCRATCH
+from napari_mnn.storage.layout import ARRAYS, EVENTS, FORMAT, JOURNAL, KEY, KINDS, SCRATCH
 from napari_mnn.storage.results import Claim, store_path
 
 Arrays = dict[str, NDArray[Any]]
@@ -78,7 +78,7 @@ class StoreSink:
             shutil.rmtree(stale)
         # No group is written until the end, so no reader takes the folder for a result.
         (self.partial / "zarr.json").unlink(missing_ok=True)
-        self._arrays = {
+        self.arrays = {
             name: zarr.open_array(self.partial / name, mode="r+")
             if resuming
             else zarr.create_array(
@@ -93,11 +93,22 @@ class StoreSink:
 
     @contextmanager
     def writing(self, index: tuple[slice, ...]) -> Iterator[Arrays]:
-        shape = extent(index, self._arrays["restored"].shape)
+        shape = extent(index, self.arrays["restored"].shape)
         pieces = {name: np.zeros(shape, dtype) for name, dtype in self._types.items()}
         yield pieces
         for name, piece in pieces.items():
-            self._arrays[name][index] = piece
+            self.arrays[name][index] = piece
+
+    def add_events(self, events: Arrays | None) -> None:
+        """Write the table as a group with an array for each column, and its kinds as numbers."""
+        import zarr
+
+        if events is not None:
+            kinds = np.array([KINDS.index(kind) for kind in events["kind"]], np.uint8)
+            group = zarr.open_group(self.partial / EVENTS, mode="w")
+            group.attrs[KEY] = {"columns": list(events), "kinds": KINDS}
+            for name, column in (events | {"kind": kinds}).items():
+                group.create_array(name, data=column, chunks=(max(1, len(column)),))
 
     def journal(self) -> list[Any]:
         """What an earlier run of the same job recorded."""
@@ -118,7 +129,7 @@ class StoreSink:
 
 
 def open_store(store: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:
-    """The lazy arrays and the report of a finished store."""
+    """The lazy arrays, any events, and the report of a finished store."""
     import dask.array as da
     import zarr
 
@@ -133,4 +144,8 @@ def open_store(store: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:
         raise ValueError(f"{path} has format {mark['format']}. Upgrade napari-mnn to open it.")
     stored: dict[str, Any] = {name: group[name] for name in ARRAYS if name in group}
     arrays = {name: da.from_array(a, a.chunks, name=False) for name, a in stored.items()}
+    if EVENTS in group:
+        table: Any = group[EVENTS]
+        events = {name: table[name][:] for name in table.attrs[KEY]["columns"]}
+        arrays[EVENTS] = events | {"kind": np.array(table.attrs[KEY]["kinds"])[events["kind"]]}
     return arrays, mark["report"]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.levels import counting_step
+from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.regions import Region, extent
 
 Mask = NDArray[np.bool_]
@@ -103,20 +103,30 @@ class Block:
     """A region in memory, as channels × stack × space.
 
     A value is `observed`, `missing` (to be filled) or neither (outside the scene).
-    `step` is the gap between the levels that the values are counted in, and `stripes` is what to
-    subtract from them before solving.
+    `stripes` is what to subtract before solving, and `defects` marks observed values that come from
+    faulty elements. `calibration` is by channel and stack position.
     """
 
     values: NDArray[Any]
     observed: Mask
     missing: Mask
     keep: Mask | None
-    step: float = 0.0
     stripes: NDArray[Any] | None = None
+    defects: Mask | None = None
+    calibration: NDArray[np.void] | None = None
 
     def __getitem__(self, region: Region) -> "Block":
-        parts: dict[str, Any] = {name: part[:, *region] for name, part in self._arrays().items()}
+        parts: dict[str, Any] = {
+            name: part[:, *region[: part.ndim - 1]] for name, part in self._arrays().items()
+        }
         return replace(self, **parts)
+
+    def with_gaps(self) -> NDArray[Any]:
+        """The values in floating point, with NaN wherever nothing is observed."""
+        values = self.values.astype(float_type(self.values.dtype))
+        if not self.observed.all():
+            values[~self.observed] = np.nan
+        return values
 
     def checksum(self, start: int) -> int:
         for part in self._arrays().values():
@@ -129,12 +139,16 @@ class Block:
 
 @dataclass(frozen=True)
 class Source:
-    """The image with its conformed masks, by name: `missing`, `ignore` and `keep`."""
+    """The image with its conformed masks, by name: `missing`, `ignore` and `keep`.
+
+    Blocks hold the values less `origin`.
+    """
 
     image: Any
     axes: Axes
     masks: dict[str, Any] = field(default_factory=dict)
     nodata: float | None = None
+    origin: int = 0
 
     @classmethod
     def checked(cls, image: Any, axes: Axes, nodata: float | None, **masks: Any) -> "Source":
@@ -150,6 +164,17 @@ class Source:
             for name, mask in self.masks.items()
         }
         return replace(self, image=change(self.image), masks=masks)
+
+    def near_zero(self) -> "Source":
+        """The same source, with an origin if it holds integers too large for floating point."""
+        if self.image.dtype.kind not in "iu" or self.image.dtype.itemsize < 8:
+            return self
+        middle = [slice(n // 2, n // 2 + 1) for n in self.axes.extent[:1]]
+        middle += [slice(0, n, -(-n // 64)) for n in self.axes.extent[1:]]
+        block = self.block(next(self.axes.problems()), tuple(middle))
+        known = np.sort(block.values[block.observed])
+        usual = int(known[len(known) // 2]) if len(known) else 0
+        return replace(self, origin=usual if abs(usual) > 2**40 else 0)
 
     def block(self, problem: tuple[int, ...], region: Region) -> Block:
         index = self.axes.index(problem, region)
@@ -170,7 +195,9 @@ class Source:
             if outside is not None:
                 observed &= ~outside
                 missing &= ~outside
-        return Block(values, observed, missing, masks.get("keep"), counting_step(values, observed))
+        if self.origin:
+            values = (values - values.dtype.type(self.origin)).astype(np.int64)
+        return Block(values, observed, missing, masks.get("keep"))
 
     def _is_nodata(self, values: NDArray[Any]) -> Mask | None:
         if self.nodata is None:

@@ -22,6 +22,7 @@ from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling
 from napari_mnn.blocks.workers import Workers, workers
+from napari_mnn.solver.sensor.instrument import Instrument
 from napari_mnn.storage.layout import SCRATCH
 
 
@@ -47,8 +48,11 @@ def stream(
     sink: MemorySink | StoreSink,
     client: Any,
     callback: Callback,
-) -> Tally:
-    """Run a task over every problem in the source, resuming from the sink's journal."""
+) -> tuple[Tally, dict[tuple[int, ...], Instrument]]:
+    """Run a task over every problem in the source, resuming from the sink's journal.
+
+    Also returns what was measured of each problem, if the task asks for that.
+    """
     problems = list(source.axes.problems())
     progress = Progress(callback, tiling.count * len(problems))
     progress.finish(None, 0)
@@ -70,7 +74,7 @@ def stream(
                 del step  # or its arrays would stay while the next is read
     if not run.tally.observed:
         raise ValueError(NOTHING_OBSERVED.format(""))
-    return run.tally
+    return run.tally, run.instruments
 
 
 @dataclass
@@ -106,11 +110,16 @@ class _Run:
     progress: Progress
     journal: list[Any]
     tally: Tally
+    instruments: dict[tuple[int, ...], Instrument] = field(default_factory=dict)
 
     def steps(self, problem: tuple[int, ...]) -> Iterator[_Step]:
         """Read and cut the blocks of a problem that are still to be solved."""
         tiling, blender = self.tiling, Blender(self.tiling, self.workers.pool.map)
-        overview = Overview(self.source, problem, self.task.stripes, self.progress.update)
+        tick = self.progress.update
+        if self.task.instrument is not None:
+            self.instruments[problem] = self.task.instrument(self.source, problem, tick)
+        instrument = self.instruments.get(problem)
+        overview = Overview(self.source, problem, self.task.stripes, instrument, tick)
         outer = tiling.outer
 
         def read(position: Position, replayed_for: int | None = None) -> _Step:
@@ -167,7 +176,9 @@ class _Run:
 
             def write(planes: slice) -> int:
                 out = {name: axes.arrange(array)[:, planes] for name, array in arrays.items()}
-                return write_outputs(self.task, block[(planes,)], sums[:, :, planes], out)
+                return write_outputs(
+                    self.task, self.source, block[(planes,)], sums[:, :, planes], out
+                )
 
             self.tally.outliers += sum(self.workers.pool.map(write, slabs(block.values)))
         self.tally.observed += int(np.count_nonzero(block.observed))

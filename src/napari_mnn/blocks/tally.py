@@ -15,6 +15,7 @@ class Tally:
     outliers: int = 0
     tiles: int = 0
     unconverged: int = 0
+    failed: int = 0
     iterations: int = 0
     residuals: list[float] = field(default_factory=list)
     singular_values: list[float] = field(default_factory=list)
@@ -22,6 +23,7 @@ class Tally:
 
     def add(self, found: Findings) -> None:
         self.tiles += 1
+        self.failed += found.failed
         self.unconverged += not found.converged
         self.iterations = max(self.iterations, len(found.residuals))
         worst = zip_longest(self.residuals, found.residuals, fillvalue=0.0)

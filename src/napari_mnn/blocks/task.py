@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.blocks.dtypes import float_type
+from napari_mnn.blocks.survey import Survey
 from napari_mnn.solver.batch import Method
 
 
@@ -27,6 +28,9 @@ class Task:
         A value is an outlier if the tiles that say so hold more than this share of its weight.
     stripes
         The spatial axis, 1 or 2, along which stripes to be removed run.
+    instrument
+        For a method that needs a calibration: returns that of a problem, and calls the function
+        that it is given while it works.
     """
 
     method: Method
@@ -38,6 +42,7 @@ class Task:
     noise: bool = False
     quorum: float = 0.5
     stripes: int | None = None
+    instrument: Survey | None = None
 
     def outputs(self, dtype: np.dtype[Any]) -> dict[str, np.dtype[Any]]:
         """The arrays of the result and their types, for an image of `dtype`."""

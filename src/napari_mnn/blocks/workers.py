@@ -33,7 +33,7 @@ _limits: list[Any] = []
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread. The limit is process-wide, so the last run to end lifts it."""
     with _lock:
         _limits.append(_controller().limit(limits=1, user_api="blas"))
@@ -47,7 +47,7 @@ def _serial_blas() -> Iterator[None]:
 
 
 def _solve_remotely(task: Task, tiles: Sequence[Block]) -> list[Solved]:
-    with _serial_blas():
+    with serial_blas():
         return solve_tiles(task, tiles, Runtime())
 
 
@@ -136,5 +136,5 @@ def workers(task: Task, client: Any, progress: Progress) -> Iterator[Workers]:
     # glibc returns freed memory to the system, to be faulted in again for the next temporary,
     # until it has seen a larger piece freed (M_MMAP_THRESHOLD in mallopt(3)).
     np.empty(LARGEST_TEMPORARY, np.uint8)
-    with _serial_blas(), ThreadPoolExecutor(count, "napari-mnn") as pool:
+    with serial_blas(), ThreadPoolExecutor(count, "napari-mnn") as pool:
         yield Workers(pool, task, client, progress, count)

@@ -46,8 +46,9 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "channel_axis": (_INT, "N", "a colour axis, which joins the stack axis"),
     "spatial_axes": (_INTS, "N,N", "one to three axes of space"),
     "nodata": (_FLOAT, "VALUE", "the value of what lies outside the scene"),
-    "outliers": (bool, "", "find and replace outliers"),
+    "outliers": (bool, "", "find and replace rays and impulses"),
     "sensitivity": (float, "X", "above 1 replaces fainter outliers"),
+    "defects": (bool, "", "also replace hot, dead and blinking pixels, and dead lines"),
     "denoise": (bool, "", "also remove Gaussian and shot noise"),
     "gain": (_FLOAT, "X", "with --denoise, the image's units per photon"),
     "offset": (_FLOAT, "X", "with --gain, the image's value at no light"),
@@ -97,7 +98,13 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, or a folder of images")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="a file, or a folder")
     add("--format", choices=formats, metavar="SUFFIX", help=f"in a folder: {', '.join(formats)}")
-    add("--save", action="append", default=[], choices=PARTS[1:], help="write this as well")
+    add(
+        "--save",
+        action="append",
+        default=[],
+        choices=[*PARTS[1:], "events"],
+        help="write this as well",
+    )
     add("--overwrite", action="store_true", help="replace earlier results, but never an input")
     add("--sequence", action="store_true", help="take a folder's images as frames of one stack")
     add("--variable", metavar="NAME", help="which image, in files that hold several")
@@ -153,6 +160,8 @@ def task_and_options(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]
     for name in ("gain", "offset"):
         if getattr(arguments, name, None) is not None and not chosen["denoise"]:
             raise ValueError(f"--{name} is used only to remove noise. Add --denoise, or drop it.")
+    if "events" in arguments.save and task != "restore":
+        raise ValueError(f"--save events is for --task restore, not {task}.")
     noisy = ("denoise", "stripes", *(("sigma", "weight") if task == "complete" else ()))
     if "noise" in arguments.save and not any(map(chosen.get, noisy)):
         raise ValueError(

@@ -1,5 +1,6 @@
 """Restore one file, so that a second run skips it if it was finished and resumes it if not."""
 
+import csv
 import glob
 import hashlib
 import json
@@ -17,7 +18,7 @@ from napari_mnn.blocks.sink import fits_in_memory
 from napari_mnn.cli.bar import bar
 from napari_mnn.io import formats
 from napari_mnn.io.atomic import check_not_input, staged
-from napari_mnn.io.results import labelled, parts
+from napari_mnn.io.results import PARTS, labelled, parts
 from napari_mnn.io.stack import plain
 from napari_mnn.storage.layout import partial_of
 from napari_mnn.storage.results import discard
@@ -54,8 +55,10 @@ class Job:
         self.options = io.steering(stack.metadata, stack.axis_labels, stack.data.shape, chosen)
         self.stack = labelled(stack, self.options)
         self.inputs = [*stack.metadata["source_files"], *recipe.protected]
-        self.outputs = {part: _name_of(part, output) for part in recipe.parts}
+        self.outputs = {part: _name_of(part, output) for part in recipe.parts if part in PARTS}
         self.files = [file for path in self.outputs.values() for file in formats.files_of(path)]
+        self._events = _name_of("events", output, ".csv") if "events" in recipe.parts else None
+        self.files += [self._events] if self._events else []
         self._key = partial(_fingerprint, stack.metadata["source_files"], recipe)
         self.key = self._key(__version__)
 
@@ -112,6 +115,10 @@ class Job:
         for part, path in self.outputs.items():
             with bar(f"Writing {path.name}", quiet=self.recipe.quiet) as progress:
                 formats.write_into(folder, path, stacks[part], progress)
+        if self._events and result.events is not None:
+            with (folder / self._events.name).open("w", encoding="utf-8", newline="") as file:
+                columns = (column.tolist() for column in result.events.values())
+                csv.writer(file).writerows([result.events, *zip(*columns, strict=True)])
 
     def _metrics(self, result: Result) -> dict[str, Any]:
         if self.recipe.reference is None:
@@ -157,9 +164,9 @@ def _folder_unless_unused(folder: Path) -> Iterator[None]:
                 path.rmdir()
 
 
-def _name_of(part: str, output: Path) -> Path:
+def _name_of(part: str, output: Path, suffix: str = "") -> Path:
     stem = formats.split_name(output)[0]
-    name = f"{stem.removesuffix('_restored')}_{part}{output.name[len(stem) :]}"
+    name = f"{stem.removesuffix('_restored')}_{part}{suffix or output.name[len(stem) :]}"
     return output if part == "restored" else output.with_name(name)
 
 
@@ -201,6 +208,8 @@ def _outcome(report: dict[str, Any]) -> str:
     words = [f"{report['replaced_share']:.3%} of the values replaced in {report['seconds']:.1f} s"]
     if metrics := report.get("metrics"):
         words.append(f"PSNR {metrics['before']['psnr']:.1f} -> {metrics['after']['psnr']:.1f} dB")
-    if not report["converged"]:
+    if failed := report["failed_tiles"]:
+        words.append(f"{failed} tiles FAILED and were left as measured")
+    elif not report["converged"]:
         words.append("NOT converged")
     return ", ".join(words)

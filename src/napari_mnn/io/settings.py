@@ -28,7 +28,7 @@ _KERNEL: _Kind = ("a name or a list of rows", lambda value: type(value) in (str,
 _KINDS = {
     **dict.fromkeys(("axis", "channel_axis", "max_num_iter"), _WHOLE),
     **dict.fromkeys(("sensitivity", "gain", "offset", "weight", "sigma", "tol"), _NUMBER),
-    **dict.fromkeys(("outliers", "denoise"), _SWITCH),
+    **dict.fromkeys(("outliers", "defects", "denoise"), _SWITCH),
     **dict.fromkeys(("stripes", "device"), _TEXT),
     "nodata": ("a number", lambda value: _NUMBER[1](value) or value in _NOT_FINITE),
     "spatial_axes": _AXES,

@@ -74,7 +74,9 @@ def summary(report: Report) -> str:
     if report["task"] == "rpca":
         done.append("refitted the other values")
     text = ", ".join(done).capitalize() + "." if done else "Found nothing to replace."
-    if not report["converged"]:
+    if report.get("failed_tiles"):
+        text += f" {report['findings'][0]}"
+    elif not report["converged"]:
         text += " The solver reached its iteration limit before it converged."
     return text
 

@@ -1,5 +1,6 @@
 """The few places where NumPy and PyTorch differ. All else goes through the array API."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ def check_device(device: str) -> None:
             f"device={device!r} is not available: PyTorch sees {', '.join(present) or 'no GPU'}. "
             'Use device="cpu".'
         )
+
+
+def linear_algebra_error(array: Array) -> type[Exception]:
+    """What a factorisation of `array` raises when it fails."""
+    return (
+        np.linalg.LinAlgError if is_numpy_array(array) else sys.modules["torch"].linalg.LinAlgError
+    )
 
 
 def to_device(array: NDArray[Any], device: str) -> Array:

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, to_device
+from napari_mnn.solver.arrays import Array, by_plane, namespace, to_device, to_numpy
+
+DENSE = 0.015
+"""Among more impulses than this, clusters arise by chance and only exact shapes are told apart."""
 
 
 @dataclass(frozen=True)
@@ -18,29 +21,35 @@ class Batch:
     ----------
     values, observed, keep
         On the device. `values` is zero where not observed, and every plane has an observation.
-    low_pile, high_pile
-        On the device, by tile and plane: two values that many share exactly, or NaN.
-    lowest, highest
-        Likewise: where the data is clipped, or infinite.
+    pepper, salt
+        On the device: the values that lie on a pile of impulses.
+    rates
+        On the device, tiles × planes × 3: of impulses anywhere in the range, pepper and salt.
+    lowest, highest, quantum, cutoff, blur
+        On the device, by tile and plane: where the data is clipped, or infinite; and the
+        instrument's calibration.
     planes
         The channel and the stack position of each plane, in ascending order.
     centre, spread
         The image's values are `values * spread + centre`; by tile and plane, and by tile.
-    step, span
-        By tile: the gap between the levels that `values` is counted in, and their range.
+    span
+        By tile: the range of `values`.
     """
 
     values: Array
     observed: Array
     keep: Array
-    low_pile: Array
-    high_pile: Array
+    pepper: Array
+    salt: Array
+    rates: Array
     lowest: Array
     highest: Array
+    quantum: Array
+    cutoff: Array
+    blur: Array
     planes: NDArray[np.intp]
     centre: NDArray[Any]
     spread: NDArray[np.float64]
-    step: NDArray[np.float64]
     span: NDArray[np.float64]
 
     @classmethod
@@ -53,6 +62,30 @@ class Batch:
             joined = arrays[0] if lone else np.concatenate(arrays)
             parts[field.name] = to_device(joined, device) if field.type is Array else joined
         return cls(**parts)
+
+    @property
+    def is_stack(self) -> bool:
+        return len(set(self.planes[:, 1])) > 1
+
+    @property
+    def sparse(self) -> Array:
+        """By tile and plane, whether impulses are rare enough to be judged one by one."""
+        return by_plane(self.rates.sum(axis=2) < DENSE, self.values)
+
+    @property
+    def floor(self) -> Array:
+        """The least noise. Neither a count nor a thousandth of the range is ever an outlier."""
+        return (2 * self.quantum**2 + 1e-6) ** 0.5
+
+    def error(self, predicted: Array) -> Array:
+        """How far the observed values lie from a prediction. Below the cutoff, all are equal."""
+        xp = namespace(predicted)
+        error = xp.maximum(self.values, self.cutoff) - xp.maximum(predicted, self.cutoff)
+        return error * self.observed
+
+    def on_host(self) -> "Batch":
+        """The same batch in NumPy."""
+        return Batch(**{name: to_numpy(array) for name, array in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -71,6 +104,7 @@ class Findings:
     residuals: list[float]
     singular_values: list[float]
     figures: dict[str, float]
+    failed: bool = False
 
 
 @dataclass(frozen=True)

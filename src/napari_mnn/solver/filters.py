@@ -7,9 +7,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, flat, like, namespace, real
+from napari_mnn.solver.arrays import Array, by_plane, flat, like, namespace, plane_mean, real
 
 Matrix = NDArray[np.float64]
+
+BACKGROUND = 5
+"""The σ, in pixels, over which a plane's own level and noise are averaged."""
 
 
 def across_space(matrices: Sequence[Array], array: Array) -> Array:
@@ -30,6 +33,12 @@ def across_planes(matrix: Array, array: Array) -> Array:
     return (matrix @ flat(array)).reshape(array.shape[0], -1, *array.shape[2:])
 
 
+def in_other_planes(planes: NDArray[np.intp], array: Array, guard: int) -> Array:
+    """The mean at each pixel over the ten planes on each side that lie beyond `guard`."""
+    apart = plane_distances(planes)
+    return across_planes(like(averaging((apart >= guard) & (apart < guard + 10)), array), array)
+
+
 def blurred(array: Array, sigma: float) -> Array:
     """The Gaussian mean around each value, within its plane."""
     return across_space([like(averaging(bell(n, sigma)), array) for n in array.shape[2:]], array)
@@ -42,6 +51,18 @@ def unshared(array: Array) -> Array:
     eye = xp.eye(array.shape[1], dtype=xp.float64, device=array.device)
     inverse = xp.linalg.inv(gram + eye * (1e-5 * gram + 1e-12))
     return across_planes(real(inverse / xp.linalg.diagonal(inverse)[..., None]), array)
+
+
+def own_detail(planes: Array) -> Array:
+    """What neither the other planes nor a wide blur can say of each value."""
+    own = unshared(planes - by_plane(plane_mean(planes), planes))
+    return own - blurred(own, BACKGROUND)
+
+
+def usual(square: Array) -> Array:
+    """The mean of `square` around each value, to which a spot adds little."""
+    capped = namespace(square).minimum(square, 9 * by_plane(plane_mean(square), square))
+    return blurred(capped, BACKGROUND)
 
 
 @lru_cache(64)

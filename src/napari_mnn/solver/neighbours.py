@@ -1,19 +1,118 @@
 """What the values beside a value say of it: predictions that need no model."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, like, namespace, real
-from napari_mnn.solver.filters import Matrix, across_planes, across_space, bell
+from napari_mnn.solver.filters import (
+    Matrix,
+    across_planes,
+    across_space,
+    averaging,
+    bell,
+    distances,
+    plane_distances,
+)
 
 Offsets = tuple[tuple[int, ...], ...]
 """Steps from a value: along the planes, then along each spatial axis."""
 
 BRIEF = 3
-"""An outlier lasts at most this many planes."""
+"""Planes this far apart seldom share an impulse."""
+
+
+class Vicinity:
+    """Weighted sums over the 5×5 pixels around each value and its pixel in other planes.
+
+    The value itself is left out, and so are the planes that may share its fault.
+    """
+
+    SPACE, STACK = 0.3, 0.7
+
+    def __init__(self, apart: Matrix, array: Array) -> None:
+        space = array.shape[2:]
+        own = self.SPACE / (3.8 ** len(space) - 1)
+        boxes = [(distances(n) <= 1) + 0.4 * (distances(n) == 2) for n in space]
+        self._box = [like(own ** (1 / len(space)) * box, array) for box in boxes]
+        lasting = averaging((apart >= BRIEF) * (apart < 16) * np.exp(-apart / 4))
+        self._lasting = like(self.STACK * lasting - own * np.eye(len(apart)), array)
+
+    def total(self, array: Array) -> Array:
+        total = across_space(self._box, array)
+        total += across_planes(self._lasting, array)
+        return total
+
+
+def moved(array: NDArray[Any], axis: int, lag: int) -> NDArray[Any]:
+    """The value `lag` further along an axis or, where that is outside, as far the other way."""
+    here = np.arange(array.shape[axis])
+    there = np.where((here + lag >= 0) & (here + lag < len(here)), here + lag, here - lag)
+    return array.take(there, axis, mode="clip")
+
+
+def other_planes(planes: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
+    """Likewise along the stack, as indices: the nearest other plane of the same channel."""
+    position, apart = planes[:, 1], plane_distances(planes)
+    inside = (position + lag >= position.min()) & (position + lag <= position.max())
+    miss = np.abs(position - np.where(inside, position + lag, position - lag)[:, None])
+    return np.asarray(np.where(apart > 0, miss + apart / 1e3, 1e9).argmin(axis=1))
+
+
+class Around:
+    """Reads arrays at the places of a mask over tiles × planes × space, or as `moved` from them."""
+
+    def __init__(self, planes: NDArray[np.intp], mask: NDArray[np.bool_]) -> None:
+        self.index = np.unravel_index(np.flatnonzero(mask), mask.shape)
+        self._shape, self._space = mask.shape, np.array(self.index[2:])
+        self._last = np.array(mask.shape[2:])[:, None] - 1
+        self._other = cache(partial(other_planes, planes))
+
+    def inside(self, step: NDArray[np.intp]) -> NDArray[np.bool_]:
+        there = self._space + step[:, None]
+        return np.asarray(((there >= 0) & (there <= self._last)).all(axis=0))
+
+    def __call__(
+        self, array: NDArray[Any], step: NDArray[np.intp] | None = None, lag: int = 0
+    ) -> NDArray[Any]:
+        tile, plane, space = *self.index[:2], self._space
+        if step is not None:
+            space = (space + np.outer(step, 2 * self.inside(step) - 1)).clip(0, self._last)
+        plane = self._other(lag)[plane] if lag else plane
+        return np.asarray(np.broadcast_to(array, self._shape)[tile, plane, *space])
+
+
+def space_axes(array: Array) -> list[int]:
+    """The spatial axes of a batch that are longer than one pixel."""
+    return [axis for axis in range(2, array.ndim) if array.shape[axis] > 1]
+
+
+def directions(array: Array) -> list[NDArray[np.intp]]:
+    """One step along each of those axes, and along each diagonal between two."""
+    units = list(np.eye(array.ndim, dtype=np.intp)[space_axes(array), 2:])
+    return units + [a + sign * b for a, b in itertools.combinations(units, 2) for sign in (1, -1)]
+
+
+def touching(ndim: int, axes: Sequence[int]) -> NDArray[np.bool_]:
+    """The structuring element that joins values along some axes and their diagonals."""
+    shape = [3 if axis in axes else 1 for axis in range(ndim)]
+    return np.pad(np.ones(shape, bool), [((3 - n) // 2,) * 2 for n in shape])
+
+
+def rough_fill(values: Array, weight: Array, planes: NDArray[np.intp]) -> Array:
+    """Blend each value, by its weight, with a weighted mean of those nearest to it."""
+    if bool(namespace(values).all(weight == 1)):
+        return values
+    space = [like((1 + (distances(n) / 0.7) ** 2) ** -3, values) for n in values.shape[2:]]
+    stack = like((1 + plane_distances(planes) ** 2) ** -2.0, values)
+    total, count = (across_planes(stack, across_space(space, a)) for a in (values * weight, weight))
+    total /= count + 1e-20
+    return total * (1 - weight) + weight * values
 
 
 def shifted(array: Array) -> list[Array]:
@@ -55,7 +154,7 @@ def _moves(shape: tuple[int, ...], offsets: Offsets) -> list[tuple[int, int, Arr
 
 def beside(array: Array) -> Array:
     """The median of the nearest pixels."""
-    return _median(shifted(array))
+    return median_of(shifted(array))
 
 
 def median_prediction(values: Array, observed: Array, filled: Array, apart: Matrix) -> Array:
@@ -81,7 +180,7 @@ def median_prediction(values: Array, observed: Array, filled: Array, apart: Matr
         pairs = list(zip(details, seen, strict=True))
         usual = (sum(d * s for d, s in pairs) + 1e-3 * detail) / (sum(seen) + 1e-3)
         details = [d * s + usual * (1 - s) for d, s in pairs]
-    both = spatial + _median(details)
+    both = spatial + median_of(details)
     guess = xp.minimum(xp.maximum(values, xp.minimum(spatial, both)), xp.maximum(spatial, both))
     bend = _sharpest_bend(values - spatial, detail)
     return xp.minimum(xp.maximum(guess, values - bend), values + bend)
@@ -124,7 +223,7 @@ def near_mode(values: Array, weight: Array, span: Array, apart: Matrix) -> Array
     return closeness
 
 
-def _median(arrays: list[Array]) -> Array:
+def median_of(arrays: list[Array]) -> Array:
     """By a sorting network, which is far quicker than a sort for so few arrays."""
     xp, count = namespace(arrays[0]), len(arrays)
     if count == 4:  # the middle two are the greater of the minima and the lesser of the maxima

@@ -14,7 +14,10 @@ STACK_KEY = "napari_mnn_stack"
 
 ARRAYS = ("restored", "sparse", "replaced", "noise")
 
-MEMBERS = ARRAYS
+EVENTS, KINDS = "events", ("ray", "defect", "line")
+"""The group that holds the table of events, and what the numbers of their kinds stand for."""
+
+MEMBERS = (*ARRAYS, EVENTS, f"{EVENTS}/*")
 """Every array and group that a result may hold, as glob patterns for its path in the store."""
 
 JOURNAL, SCRATCH = "journal.jsonl", "scratch-"

@@ -16,8 +16,8 @@ from napari_mnn.plugin.widgets.panel import add_layer
 from napari_mnn.plugin.widgets.stack_panel import StackPanel
 
 _PURPOSE = (
-    "Finds hot and dead pixels and lines that are the same in every plane, which Restore takes "
-    "for part of the scene. You get a mask to check and edit; Restore then fills it."
+    "Finds hot and dead pixels and lines, also those too doubtful for Restore to replace by "
+    "itself. You get a mask to check and edit; Restore then fills it."
 )
 
 

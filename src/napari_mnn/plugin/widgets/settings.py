@@ -31,6 +31,12 @@ _TASK_HELP = (
     "Robust PCA splits the stack into a smooth part and a sparse one, and changes every value.\n"
     "Completion only fills gaps."
 )
+_SWITCHES = {
+    "sensitivity": "outliers",
+    "defects": "outliers",
+    "gain": "denoise",
+    "offset": "denoise",
+}
 
 
 def _everyday_fields() -> dict[str, Any]:
@@ -51,9 +57,13 @@ def _everyday_fields() -> dict[str, Any]:
         ),
         "outliers": CheckBox(
             text="Remove spikes and outliers",
-            tooltip="Replace values that are both sharp in space and brief along the stack.",
+            tooltip="Replace cosmic rays and impulses: what is brief, and sharper than the optics.",
         ),
         "sensitivity": sensitivity,
+        "defects": CheckBox(
+            text="Remove hot pixels and dead lines",
+            tooltip="Replace detector elements that are stuck, offset or blinking.",
+        ),
         "denoise": CheckBox(
             text="Remove noise",
             tooltip="Also remove camera and shot noise. This changes every value.",
@@ -170,7 +180,7 @@ class Settings:
         return json.dumps(value) if name == "operator" and not isinstance(value, str) else value
 
     def _applies(self, name: str) -> bool:
-        switch = {"sensitivity": "outliers", "gain": "denoise", "offset": "denoise"}.get(name)
+        switch = _SWITCHES.get(name)
         return name in defaults(self.task.value) and (not switch or self.fields[switch].value)
 
     def _follow(self, layer: Image | None) -> None:

@@ -11,9 +11,8 @@ from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.local import sharpen
 from napari_mnn.solver.noise.removal import remove_noise
 from napari_mnn.solver.noise.variance import noise_variance
-from napari_mnn.solver.outliers.review import review
-from napari_mnn.solver.outliers.spots import recover_spots
-from napari_mnn.solver.outliers.weights import Outliers
+from napari_mnn.solver.outliers.decision import decide
+from napari_mnn.solver.outliers.mixture import Mixture
 from napari_mnn.solver.summary import Outcome
 
 MAX_ROUNDS = 40
@@ -27,23 +26,24 @@ class Automatic:
 
     outliers: bool
     sensitivity: float
+    defects: bool
     denoise: bool
     gain: float | None
     offset: float | None
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
-        judge = Outliers(batch, self.sensitivity) if self.outliers else None
+        judge = Mixture(batch, self.defects) if self.outliers else None
         rounds, outcome = Rounds(batch, judge), Outcome(batch, MAX_ROUNDS)
-        for number in range(MAX_ROUNDS):
-            fit, moved = rounds.advance(number)
-            if outcome.record(moved, TOLERANCE if rounds.may_stop(number) else -1, *fit):
-                break
-            runtime.tick(0.7 * number / (number + 4))
-        fit = Fit(*outcome.kept)
+        fit = _converge(rounds, outcome, runtime)
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
-            weight = review(batch, fit.predicted, weight, fit.closeness, judge.plain)
-            predicted, weight = recover_spots(batch, fit.predicted, weight, judge.plain)
+            weight, features = decide(
+                batch, judge, fit.predicted, fit.weight, fit.variance / self.sensitivity
+            )
+            if not bool(namespace(weight).all(batch.observed)):  # the fills need what was spared
+                rounds.hold(weight)
+                predicted = _converge(rounds, Outcome(batch, MAX_ROUNDS), runtime).predicted
+            predicted = namespace(weight).where(features == 0, predicted, fit.predicted + features)
         estimate = predicted + weight * (batch.values - predicted)
         figures = {"smoothness": to_numpy(fit.smoothness)}
         runtime.tick(0.7)
@@ -57,6 +57,14 @@ class Automatic:
             estimate = _finish_fills(batch, estimate, weight, fit.step)
         held = weight >= 0.5
         return outcome.solution(estimate, batch.observed & ~held, held, **figures)
+
+
+def _converge(rounds: Rounds, outcome: Outcome, runtime: Runtime) -> Fit:
+    while True:
+        fit, moved = rounds.advance()
+        if outcome.record(moved, TOLERANCE if rounds.may_stop else -1, *fit):
+            return Fit(*outcome.kept)
+        runtime.tick(0.7 * rounds.count / (rounds.count + 4))
 
 
 def _finish_fills(batch: Batch, estimate: Array, weight: Array, step: Array) -> Array:
@@ -79,5 +87,5 @@ def default_tiles(
     side = {1: 256, 2: 96 if planes < 8 else 64 if planes <= 40 else 52, 3: 20}[len(space)]
     pixels = math.prod(min(n, side) for n in space)
     depth = max(min(64, pixels // 6) // channels, min(16, 256 // channels), 1)
-    along, across = (16, 12) if denoise else (4, 6)  # a seam would show in a denoised background
+    along, across = (16, 12) if denoise else (12, 6)  # a seam would show in a denoised background
     return (depth, *[side] * len(space)), (along, *[4 if len(space) == 3 else across] * len(space))

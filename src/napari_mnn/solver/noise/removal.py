@@ -18,11 +18,17 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import across_space, averaging, bell, dct, distances
+from napari_mnn.solver.filters import (
+    across_space,
+    averaging,
+    bell,
+    dct,
+    distances,
+    own_detail,
+    usual,
+)
 from napari_mnn.solver.local import Frame, Windows
 from napari_mnn.solver.noise.patches import filter_alike
-from napari_mnn.solver.outliers.rates import COMMON, rate_of
-from napari_mnn.solver.outliers.spots import own_detail, usual
 
 PILOT, FINAL = Windows(8, side=8, along=0.75, across=0.5), Windows(8, side=6, along=0.5, across=0.5)
 
@@ -60,16 +66,12 @@ def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Ar
     Among few, a value that is not an outlier counts in full.
     """
     xp, held = namespace(error), weight >= 0.5
-    found = rate_of(~held & batch.observed, batch.observed)
-    if not bool(xp.any(found > COMMON)):
+    if bool(xp.all(batch.sparse)):
         return real(held)
-    rate, width = (
-        (1.7 * found).clip(1e-6, 0.9),
-        2.2 * variance,
-    )  # the noise hides the other impulses
+    rate, width = by_plane(xp.sum(batch.rates, axis=2), error).clip(1e-6, 0.9), 2.2 * variance
     inlier = xp.exp(-(error * error / width).clip(0, 50)) / xp.sqrt(math.pi * width)
     inlier /= inlier + rate / (1 - rate) / per_tile(batch.span, error)
-    return xp.where((found > COMMON) & (weight < 1), inlier * batch.observed, real(held))
+    return xp.where(~batch.sparse & (weight < 1), inlier * batch.observed, real(held))
 
 
 def _with_events(result: Array, removed: Array, variance: Array) -> Array:

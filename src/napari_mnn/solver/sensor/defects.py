@@ -3,6 +3,8 @@
 A score is a height divided by the noise and texture around it. Missing values are NaN.
 """
 
+import itertools
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -11,11 +13,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from napari_mnn.solver.arrays import split
+from napari_mnn.solver.neighbours import beside
 from napari_mnn.solver.robust import nan_median, typical
+from napari_mnn.solver.sensor.traces import BRIEFEST, Traces, without_impulses
 
-Array = NDArray[Any]
+Array, Mask = NDArray[Any], NDArray[np.bool_]
 
-WINDOW = 5
+THRESHOLD = 5.0
+WINDOW, TILE, MARGIN = 5, 48, 4
 LARGEST = 1e36
 ROUNDING = 1e-6
 """Below this share of the values, a difference is float32 rounding."""
@@ -23,15 +29,43 @@ MEDIAN_TRUST, CLUSTER_TRUST = 0.6, 0.6
 """Real detail shows more in the median image, and looks more like a cluster than a lone pixel."""
 
 
-def pixel_evidence(planes: Array) -> tuple[Array, Array]:
-    """Score each pixel of planes × rows × columns, in the median image and the matched image.
+def suspect_elements(
+    planes: Array, total: int, threshold: float, tick: Callable[[], object]
+) -> tuple[Mask, Traces]:
+    """Search planes × rows × columns, which are a sample of `total` planes.
+
+    Returns what scores above `threshold`, and the traces by which each is then to be judged.
+    """
+    space, rank = planes.shape[1:], max(2, (BRIEFEST - 1) * len(planes) // total)
+    scores, steps = np.empty(space, np.float32), np.empty((2, 2, *space), np.float32)
+    for tile in itertools.product(*map(_pieces, space)):
+        outer, inner, place = zip(*tile, strict=True)
+        score, step = _pixel_evidence(planes[:, *outer], rank)
+        scores[place], steps[..., *place] = score[inner], step[..., *inner]
+        tick()
+    rows, columns = _line_scores(steps[0].swapaxes(1, 2)), _line_scores(steps[1])
+    found = (scores > threshold) | (rows > threshold)[:, None] | (columns > threshold)
+    found &= ~np.isnan(np.fmax.reduce(planes))
+    return found, Traces(planes, found, min(rank, len(planes) // 6))
+
+
+def _pieces(size: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Cut an axis: yield each piece with its margin, its place in that, and in the axis."""
+    for piece in split(size, max(1, round(size / TILE))):
+        start, stop = piece.start, piece.stop
+        first = max(0, start - MARGIN)
+        yield slice(first, stop + MARGIN), slice(start - first, stop - first), piece
+
+
+def _pixel_evidence(planes: Array, rank: int) -> tuple[Array, Array]:
+    """Score each pixel: in the median image, in the matched image, and at its extremes.
 
     Returns
     -------
     scores : ndarray
         Rows × columns.
     steps : ndarray
-        For `line_scores`: the difference from the previous row, and from the previous column, in
+        For `_line_scores`: the difference from the previous row, and from the previous column, in
         each of the two images, as 2 × 2 × rows × columns.
     """
     # A blank plane hides the defects as it does the scene.
@@ -53,12 +87,14 @@ def pixel_evidence(planes: Array) -> tuple[Array, Array]:
         MEDIAN_TRUST * _scores(median, np.fmax(_noise(median, most), wobble)),
         _scores(matched, _noise(matched, most) * strangeness),
     )
+    if 0 < 2 * rank < len(planes):
+        scores = np.fmax(scores, _blinking(centred, rank))
     scores[constant & _should_change(planes)] = np.inf
     images = unit * np.array([median, matched])
     return scores, np.array([np.diff(images, axis=axis, prepend=np.nan) for axis in (1, 2)])
 
 
-def line_scores(steps: Array) -> Array:
+def _line_scores(steps: Array) -> Array:
     """Score each line from images × along × across steps, in the image that shows it best."""
     scores = []
     for image in steps:
@@ -144,6 +180,15 @@ def _footprints(ndim: int) -> Array:
     """The residuals, flattened, that a unit defect at each place of a window leaves in it."""
     window = (WINDOW,) * ndim
     return _residual(np.eye(WINDOW**ndim).reshape(-1, *window), ndim).reshape(*window, -1)
+
+
+def _blinking(planes: Array, rank: int) -> Array:
+    """How much farther a pixel often lies from those beside it than they do from theirs."""
+    detail = np.nan_to_num(planes - beside(planes[None])[0])
+    detail = np.sort(without_impulses(detail), axis=0)
+    reach = np.maximum(detail[-1 - rank], -detail[rank])
+    others = ndimage.rank_filter(reach, -3, 3, mode="mirror")
+    return np.asarray(reach / (np.maximum(others, typical(reach)) + ROUNDING))
 
 
 def _should_change(planes: Array) -> Array:

@@ -50,6 +50,16 @@ def find_stripes(planes: Array, along: int) -> Array:
     return np.expand_dims(offsets, along)
 
 
+def stripe_levels(planes: Array) -> dict[str, float]:
+    """The RMS offset of the rows and of the columns, in the middle of a few of the planes."""
+    if planes.ndim != 3:
+        return {"rows": 0.0, "columns": 0.0}
+    window = [slice(max(0, n // 2 - 128), n // 2 + 128) for n in planes.shape[1:]]
+    planes = planes[:: -(-len(planes) // 8), *window].astype(np.float64).clip(-1e36, 1e36)
+    ways = {"rows": 2, "columns": 1}
+    return {way: float(np.sqrt(np.mean(find_stripes(planes, k) ** 2))) for way, k in ways.items()}
+
+
 def _median_steps(plane: Array) -> list[Array]:
     """The median step to the next line: over the whole line, then over each of its parts."""
     steps = np.diff(plane, axis=1).T.copy()

@@ -16,10 +16,9 @@ def sample(values: NDArray[Any], observed: NDArray[np.bool_], count: int) -> NDA
     return np.sort(known if known.size >= 64 else values[observed])
 
 
-def counting_step(values: NDArray[Any], observed: NDArray[np.bool_]) -> float:
+def counting_step(ordered: NDArray[Any]) -> float:
     """The gap between levels, such as one photon's; next to zero for continuous values."""
-    levels, counts = np.unique(sample(values, observed, 30_000), return_counts=True)
-    levels = levels.astype(np.float64)
+    levels, counts = np.unique(ordered, return_counts=True)
     if np.count_nonzero(counts > max(1, counts.sum() / 1000)) > 1:
         with np.errstate(over="ignore"):
             return float(np.diff(levels).min())

@@ -1,0 +1,109 @@
+"""The table of what `restore` replaced."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.blocks.axes import Axes
+from napari_mnn.blocks.chunks import pieces
+from napari_mnn.solver.batch import DENSE
+from napari_mnn.solver.outliers.lines import LENGTH
+from napari_mnn.solver.sensor.instrument import Instrument
+
+Events = dict[str, NDArray[Any]]
+Instruments = Mapping[tuple[int, ...], Instrument]
+
+MOST_EVENTS, MOST_VALUES = 10_000, 100_000
+"""The largest events that are listed, and the largest values that they are made from."""
+
+
+def find_events(sparse: Any, axes: Axes, instruments: Instruments) -> Events:
+    """Group the values that were taken out, and list the groups, the highest first.
+
+    Values that touch are one event, except among dense impulses, where they touch by chance.
+    """
+    at, heights, alone = _largest_values(sparse, axes, instruments)
+    parts = [_grouped(at, heights, alone, axes), *_defects(axes, instruments)]
+    kind, position, size, height = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = np.lexsort((*position.T[::-1], -np.abs(height)))[:MOST_EVENTS]
+    places = {f"position-{axis}": column[order] for axis, column in enumerate(position.T)}
+    return {"kind": kind[order], **places, "size": size[order], "height": height[order]}
+
+
+def _largest_values(
+    sparse: Any, axes: Axes, instruments: Instruments
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
+    """Their places, heights, and whether they lie among dense impulses. Defects are left out."""
+    element = [axis for axis in range(len(axes.shape)) if axis != axes.axis]
+    shape = [axes.shape[axis] for axis in element]
+    faulty = np.concatenate([_places(axes, *item)[:, element] for item in instruments.items()])
+    faulty = np.ravel_multi_index(tuple(faulty.T), shape)
+    rates = np.array([found.calibration["rates"].sum(axis=2) for found in instruments.values()])
+    dense = (rates >= DENSE).reshape(*(axes.shape[axis] for axis in axes.others), *rates.shape[1:])
+    plane = [*axes.others, axes.channel_axis, axes.axis]
+    at, heights = np.empty((0, len(axes.shape)), np.intp), np.empty(0)
+    for region, piece in pieces(sparse, None):
+        (found,) = np.nonzero(piece.ravel() != 0)
+        new = np.transpose(np.unravel_index(found, piece.shape)) + [part.start for part in region]
+        other = ~np.isin(np.ravel_multi_index(tuple(new[:, element].T), shape), faulty)
+        at, heights = np.vstack([at, new[other]]), np.r_[heights, piece.ravel()[found[other]]]
+        if len(at) > MOST_VALUES:
+            largest = np.argpartition(np.abs(heights), -MOST_VALUES)[-MOST_VALUES:]
+            at, heights = at[largest], heights[largest]
+    return at, heights, dense[*(0 * at[:, 0] if axis is None else at[:, axis] for axis in plane)]
+
+
+def _grouped(
+    at: NDArray[Any], heights: NDArray[Any], alone: NDArray[np.bool_], axes: Axes
+) -> tuple[NDArray[Any], ...]:
+    labels = _labels(at, alone, axes)
+    peaks, size = _peaks(labels, heights), np.bincount(labels)
+    line = np.zeros(len(size), bool)
+    for along in axes.spatial if len(axes.spatial) == 2 else ():
+        (long,) = np.nonzero(size[labels] >= LENGTH)
+        rows = np.c_[labels[long], np.delete(at[long], along, axis=1)]
+        rows, lengths = np.unique(rows, axis=0, return_counts=True)
+        line[rows[lengths >= LENGTH, 0]] = True
+    return np.where(line, "line", "ray"), at[peaks], size, heights[peaks]
+
+
+def _defects(axes: Axes, instruments: Instruments) -> Iterator[tuple[NDArray[Any], ...]]:
+    """One event for each group of faulty elements, placed in the first plane."""
+    for problem, found in instruments.items():
+        if len(found.defects):
+            at, heights = _places(axes, problem, found), found.defects["height"]
+            labels = _labels(at, np.zeros(len(at), bool), axes)
+            peaks = _peaks(labels, heights)
+            size = np.bincount(labels) * axes.extent[0]
+            yield np.full(len(peaks), "defect"), at[peaks], size, heights[peaks]
+
+
+def _places(axes: Axes, problem: tuple[int, ...], found: Instrument) -> NDArray[np.intp]:
+    """Defects × the image's axes."""
+    at = np.zeros((len(found.defects), len(axes.shape)), np.intp)
+    if len(at):
+        at[:, axes.others], at[:, axes.spatial] = problem, found.defects["at"]
+        if axes.channel_axis is not None:
+            at[:, axes.channel_axis] = found.defects["channel"]
+    return at
+
+
+def _labels(at: NDArray[Any], alone: NDArray[np.bool_], axes: Axes) -> NDArray[np.intp]:
+    """Number the groups of places that touch, along the stack or in space."""
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import KDTree
+
+    spacing = [1 if axis in (axes.axis, *axes.spatial) else 2 for axis in range(at.shape[1])]
+    (joining,) = np.nonzero(~alone)
+    pairs = joining[KDTree(at[joining] * spacing).query_pairs(1, math.inf, output_type="ndarray")]
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(at), len(at)))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.intp)
+
+
+def _peaks(labels: NDArray[np.intp], heights: NDArray[Any]) -> NDArray[np.intp]:
+    """The index of each group's highest value."""
+    order = np.argsort(-np.abs(heights), kind="stable")
+    return np.asarray(order[np.unique(labels[order], return_index=True)[1]])

@@ -1,0 +1,154 @@
+"""Small real features among impulses, told from chance clusters by their shape.
+
+The rounds cannot predict a blink or a narrow line, and so doubt it with the impulses. Here a
+generalised likelihood ratio test compares each cluster with a bank of shapes. Where one explains it
+far better than faults do, the values that fit are taken back, and the shape fills in the rest.
+"""
+
+import itertools
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_mnn.solver.arrays import by_plane, like, per_tile, real
+from napari_mnn.solver.batch import Batch
+from napari_mnn.solver.filters import Matrix, across_planes, across_space, own_detail, usual
+from napari_mnn.solver.neighbours import Offsets, around, beside
+from napari_mnn.solver.outliers.screen import Floats, Mask
+
+MISFIT = 0.1
+"""How far, as a share of its height, a real feature may depart from the nearest shape."""
+
+EVIDENCE = 14
+"""The log-odds that a shape needs: about one chance cluster in a million values reaches it."""
+
+CLUSTERED = 0.3
+"""The chance that a value in the window of a ray belongs to it."""
+
+
+class Bank(NamedTuple):
+    """A window, shapes × its values, and the share of them that must be doubted."""
+
+    offsets: Offsets
+    shapes: Matrix
+    doubted: float = 0.5
+    misfit: float = MISFIT
+
+
+def recover_shapes(batch: Batch, estimate: Floats, faulty: Mask) -> tuple[Floats, Mask]:
+    """Return what features add to `estimate`, and which of the `faulty` values fit them."""
+    added, surest = np.zeros((2, faulty.size), np.float32)
+    fitting, axes = np.zeros(faulty.size, bool), estimate.ndim - 2
+    for own, banks in (
+        (own_detail(estimate), _brief(axes)),
+        (estimate - beside(estimate), _broad(axes)),
+    ):
+        for at, evidence, value, fits in _search(
+            batch, batch.values - estimate, own, faulty, banks
+        ):
+            fitting[at[fits]] = True
+            np.maximum.at(surest, at, evidence)
+            won = evidence == surest[at]
+            added[at[won]] = value[won]
+    return added.reshape(faulty.shape), fitting.reshape(faulty.shape) & faulty
+
+
+def _search(
+    batch: Batch, left: Floats, own: Floats, faulty: Mask, banks: list[Bank]
+) -> Iterator[list[Floats]]:
+    """Match shapes to what is `left` of the values plus the detail that the estimate has, `own`.
+
+    Yields flat positions in features, their log-odds, what they add, and whether the values fit.
+    """
+    seen = batch.observed & ~((batch.pepper | batch.salt) & faulty)  # those say nothing
+    error, noise = (left + own) * seen, usual(own * own) + batch.floor**2
+    rate = by_plane(batch.rates[..., 0], own) + 1e-3
+    far = np.sign(error) * (error * error > 4 * noise)
+    settings = np.broadcast_arrays(noise, rate, per_tile(batch.span, own))
+    for bank in banks:
+        # Most of a window's core must be over 2 σ off to one side.
+        core = np.array([offset for offset in bank.offsets if max(map(abs, offset[1:])) <= 1])
+        votes = np.abs(_box_sum(far, core)) / np.maximum(_box_sum(seen, core), 0.6 * len(core))
+        centres = np.flatnonzero(
+            (votes > 0.4 + rate / 2) & (_box_sum(faulty, core) > bank.doubted * len(core))
+        )
+        for part in np.array_split(centres, 1 + len(centres) * bank.shapes.size // 2**20):
+            at, inside = around(part, own.shape, bank.offsets)
+            errors, known, had = error.flat[at], seen.flat[at] & inside, own.flat[at]
+            evidence, shape, fits = _match(bank, errors, known, *(a.flat[part] for a in settings))
+            # A real shape that the rounds have followed is not improved by a rough likeness.
+            held = known & ~faulty.flat[at]
+            gain = np.where(held, -((errors - shape) ** 2), inside * (shape - had) ** 2).sum(axis=0)
+            reached = inside & (shape**2 > noise.flat[part]) & (gain > 0) & (evidence > EVIDENCE)
+            yield [a[reached] for a in np.broadcast_arrays(at, real(evidence), shape - had, fits)]
+
+
+def _box_sum(array: Floats, box: Matrix) -> Floats:
+    """At each position, the sum over the box that holds these offsets."""
+    lags = (np.arange(n) - np.arange(n)[:, None] for n in array.shape[1:])
+    stack, *space = (like(np.isin(lag, side), array) for lag, side in zip(lags, box.T, strict=True))
+    return np.asarray(across_planes(stack, across_space(space, real(array))))
+
+
+def _match(
+    bank: Bank, error: Floats, seen: Mask, noise: Floats, rate: Floats, span: Floats
+) -> tuple[Floats, Floats, Mask]:
+    """Fit each shape to values × windows, against faults that land anywhere at this rate.
+
+    Returns, for the best, its log-odds, its heights, and whether each value fits it.
+    """
+    profiles = like(bank.shapes[..., None], error)
+    core = bank.shapes.mean(axis=0) > 0.3
+    side = np.sign(np.sign(error * (error * error > 4 * noise))[core].sum(axis=0))
+    raised = (seen & (error * side > 0))[core]
+    heights = np.sort(np.where(raised, (error * side / profiles)[:, core], 1e9), axis=1)
+    height = np.take_along_axis(heights, ((raised.sum(axis=0) - 1).clip(0) // 2)[None, None], 1)
+    fitted, anywhere = profiles * height * side, 1 / np.maximum(span, height)
+    fits = _density(error - fitted, noise + (bank.misfit * fitted) ** 2)
+    odds, plain = rate / (1.002 - rate) * anywhere, _density(error, noise)
+    # The fitted height explains any one value, which is therefore no evidence.
+    free = np.log(_density(0 * height, noise + (bank.misfit * height) ** 2) / anywhere)[:, 0]
+    lone, ray = (
+        (np.log((fits + odds) / (plain + prior)) * seen).sum(axis=1)
+        for prior in (odds, np.maximum(odds, CLUSTERED * anywhere))
+    )
+    evidence = (lone - free) * (ray > 0)
+    best = evidence.argmax(axis=0)[None, None]
+    fitted, fits = (
+        np.take_along_axis(a, best, 0)[0] for a in (fitted, fits > CLUSTERED * anywhere)
+    )
+    return evidence.max(axis=0), fitted, fits & seen
+
+
+def _density(error: Floats, variance: Floats) -> Floats:
+    """Student's t, with six degrees of freedom."""
+    width = 5 * variance
+    close = width / (width + error * error)
+    return np.asarray(close * close * close * np.sqrt(close / width) * (15 / 16))
+
+
+@cache
+def _brief(axes: int) -> list[Bank]:
+    """Gaussian spots in one plane, and lines that two planes and adjacent pixels share."""
+    grid = np.array(list(itertools.product(range(-2, 3), repeat=axes)))
+    disc = grid[(grid**2).sum(axis=1) <= 5]
+    centres = np.array(list(itertools.product((-1 / 3, 0, 1 / 3), repeat=axes)))
+    squares = ((disc - centres[:, None]) ** 2).sum(axis=2)
+    spots = np.vstack([np.exp(-squares / (2 * width**2)) for width in (1, 1.35, 1.9)])
+    banks = [Bank(tuple((0, *offset) for offset in disc.tolist()), spots, doubted=0)]
+    for sides in list(itertools.product((1, 2), repeat=axes))[1:]:
+        block = tuple(itertools.product(*map(range, (2, *sides))))
+        planes = [(1, 1), (1, 0.7), (0.7, 1), (1, 0.5), (0.5, 1)]
+        shapes = np.repeat(planes, len(block) // 2, axis=1)
+        banks += [Bank(block, shapes[:1], misfit=0)] if len(block) == 4 else [Bank(block, shapes)]
+    return banks
+
+
+@cache
+def _broad(axes: int) -> list[Bank]:
+    """Stretches of a broad spectrum in one pixel."""
+    lags = np.arange(-6, 7)
+    shapes = [np.exp(-((lags - c) ** 2) / (2 * w**2)) for w in (4, 5.5, 8, 30) for c in (-2, 0, 2)]
+    return [Bank(tuple((lag, *[0] * axes) for lag in lags.tolist()), np.array(shapes))]

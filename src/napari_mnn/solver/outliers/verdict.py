@@ -1,0 +1,129 @@
+"""Which of the values that the prediction misses are the detector's faults.
+
+A fault is confined to one exposure or one detector element, and did not pass through the optics.
+Each test below can only spare a value.
+"""
+
+import numpy as np
+from scipy import ndimage, special
+
+from napari_mnn.solver.batch import Batch
+from napari_mnn.solver.neighbours import Around, beside, directions, space_axes, touching
+from napari_mnn.solver.outliers.screen import (
+    LONG,
+    NEAR,
+    WIDE,
+    Floats,
+    Mask,
+    double_difference,
+    local_scale,
+)
+from napari_mnn.solver.outliers.sharpness import sharpness
+
+SURE, BLATANT = 6, 30
+"""In σ: how far a fault's peak lies from its prediction, and if its context casts doubt on that."""
+
+ALIKE, SAME_TRACE = 0.25, 0.9
+"""Values are part of one feature down to this ratio, and two pixels' traces down to this cosine."""
+
+CHANCE = 1e-4
+"""A plane is crowded if chance would put as many like faults in it less often than this."""
+
+
+def rare_faults(
+    batch: Batch, estimate: Floats, error: Floats, score: Floats, doubted: Mask
+) -> Mask:
+    """Judge the `doubted` values, whose errors are `score` σ. `estimate` is the scene without them.
+
+    A cluster of them is a fault if it has a peak that is sure, sharp and brief.
+    """
+    axes, at = space_axes(error), Around(batch.planes, doubted)
+    left = (batch.values - estimate) * batch.observed
+    excess = left + double_difference(batch, estimate, NEAR, [(axis, WIDE) for axis in axes])
+    noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
+    ring = [sign * step for step in directions(error) for sign in (-1, 1)]
+    alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)
+    single = alone & np.all([at(like, lag=lag) / own < ALIKE for lag in (-1, 1)], axis=0)
+
+    peaks = np.abs(at(score)) > np.where(_stands_out(batch, at, estimate, alone), SURE, BLATANT)
+    peaks &= single | _is_charge(batch, at, estimate, own)
+    # Where the scene moves, the other planes are a poor background, and the plane's own a check.
+    flat = left + double_difference(batch, estimate, (), [(axis, 2) for axis in axes])
+    (sharp, top), (edge, tip) = (sharpness(batch, a, n, doubted) for a, n in ((excess, noise), (flat, 0 * noise)))
+    peaks &= edge & ((sharp & top & (at(excess) / own > 0.5)) | (alone & tip & (at(flat) / own > 0.5)))
+    members = doubted.copy()
+    if batch.is_stack:
+        members[doubted] = ~_is_shared(at, excess, noise)
+        peaks &= ~_lasts(at, estimate + left - beside(estimate), own)
+    found, seeds = np.zeros((2, *doubted.shape), bool)
+    seeds[doubted] = peaks & at(members) & ~_is_common(at, doubted, np.abs(own))
+    joined = touching(error.ndim, axes) | touching(error.ndim, [1])
+    for side in (error > 0, error < 0):
+        if (seeds & side).any():
+            found |= ndimage.binary_propagation(seeds & side, joined, members & side)
+    return found
+
+
+def _stands_out(batch: Batch, at: Around, estimate: Floats, alone: Mask) -> Mask:
+    """Whether an error can be taken at face value. That of a cluster, or amid gaps, is inflated."""
+    steps = [k * step for step in directions(estimate) for k in (-2, -1, 1, 2)]
+    scene, value = np.array([at(estimate), *(at(estimate, s) for s in steps)]), at(batch.values)
+    known = np.mean([at(batch.observed), *(at(batch.observed, s) for s in steps)], axis=0)
+    return np.asarray((alone | (value > scene.max(0)) | (value < scene.min(0))) & (known > 0.6))
+
+
+def _is_charge(batch: Batch, at: Around, estimate: Floats, error: Floats) -> Mask:
+    """Rays add charge. A dark cluster is a fault only as a dropout: the darkest of its plane."""
+    darkest = estimate.min(axis=tuple(range(2, estimate.ndim)), keepdims=True)
+    return np.asarray((error > 0) | (at(batch.values) < at(darkest) + ALIKE * error))
+
+
+def _is_shared(at: Around, excess: Floats, noise: Floats) -> Mask:
+    """Whether a value lasts two planes, and the pixel beside it has the same trace."""
+
+    def trace(step: Floats | None) -> Floats:
+        values = np.array([at(excess, step, lag) for lag in range(-2, 3)])
+        return np.asarray(values * (np.abs(values) > 2 * at(noise)))
+
+    def alike(a: Floats, b: Floats) -> Mask:
+        return np.asarray(a * b > ALIKE * np.maximum(a * a, b * b))
+
+    own = trace(None)
+    shared = np.zeros(own.shape[1], bool)
+    for other in (
+        trace(s * step) for step in directions(excess) for s in (-1, 1) if step @ step == 1
+    ):
+        both = alike(own, other)
+        lengths = np.linalg.norm(own, axis=0) * np.linalg.norm(other, axis=0)
+        same = (own * other).sum(axis=0) > SAME_TRACE * lengths
+        shared |= same & both[2] & (both & alike(own, own[2]))[[1, 3]].any(axis=0)
+    return shared
+
+
+def _lasts(at: Around, detail: Floats, error: Floats) -> Mask:
+    """Whether a pixel's own detail falls off too slowly along the stack for a ray."""
+    near, middle, far = (
+        (at(detail) - (at(detail, lag=lag) + at(detail, lag=-lag)) / 2) / error
+        for lag in (LONG // 2, LONG, 2 * LONG)
+    )
+    return np.asarray((near < 0.6 * middle.clip(1)) & (middle < 0.7 * far.clip(1)))
+
+
+def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
+    """Whether errors of this size crowd a value's plane, as faults would not: an a-contrario test."""
+    labels = at(ndimage.label(doubted, touching(doubted.ndim, range(1, doubted.ndim)))[0]) - 1
+    order = np.argsort(-size, kind="stable")
+    peaks = order[np.unique(labels[order], return_index=True)[1]]
+    (tile, plane), size = (index[peaks] for index in at.index[:2]), size[peaks]
+
+    def rivals(group: Floats) -> Floats:
+        """How many others in each peak's group are at least half as large."""
+        rank, half = (np.searchsorted(np.sort(size), least) for least in (size, size / 2))
+        keys, start = np.sort(group * len(size) + rank), group * len(size)
+        return np.asarray(
+            np.searchsorted(keys, start + len(size)) - np.searchsorted(keys, start + half) - 1
+        )
+
+    planes = doubted.shape[1]
+    chance = special.bdtrc(rivals(tile * planes + plane) - 1, rivals(tile), 1 / planes)
+    return np.asarray(chance < CHANCE)[labels]

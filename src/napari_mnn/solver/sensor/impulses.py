@@ -1,0 +1,113 @@
+"""How common impulses are, from small patches of every plane.
+
+Impulses differ from photon bursts, fine texture and the zeros of a threshold in one testable way:
+where they fall says nothing about the scene. So a rate is what remains in the quietest places.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.solver.arrays import by_plane, real
+from napari_mnn.solver.filters import plane_distances
+from napari_mnn.solver.neighbours import Vicinity, beside, moved, rough_fill, shifted
+from napari_mnn.solver.outliers.scale import local_variance, tamed
+from napari_mnn.solver.robust import nan_median
+
+Floats, Mask = NDArray[Any], NDArray[np.bool_]
+
+GROSS = 0.25
+"""An error of this share of the range is more than texture."""
+
+EVEN = 0.3, 0.7
+"""Impulses that land anywhere put about half of such errors in the farther half of their room.
+A noise's tail thins out, and counts take only a few values."""
+
+FOLLOWS = 0.15
+"""Bright values follow the scene if they lie this many σ into its lighter places, on average."""
+
+FAR = 6
+"""In σ of the local noise."""
+
+RAREST, HOPELESS = 0.002, 0.8
+"""Rarer impulses need no rate, and commoner ones are simply the data."""
+
+
+class Probes:
+    """Patches × planes × space, scaled to a range of 0 to 1. Every rate is by plane."""
+
+    def __init__(self, values: Floats, planes: NDArray[np.intp]) -> None:
+        self._values, self._planes = values, planes
+        self._vicinity = Vicinity(plane_distances(planes), values)
+        rim = [(int(n > 4),) * 2 for n in values.shape[2:]]  # there a median counts pixels twice
+        self._inner = np.pad(np.ones(np.array(values.shape[2:]) - np.sum(rim, 1), bool), rim)
+
+    def pile_rate(self, pile: Mask, level: float, plain: Mask, seen: Mask, step: float) -> Floats:
+        """Count where no neighbour is on the pile, and where the noise cannot reach it."""
+        predicted = beside(rough_fill(self._values, real(plain), self._planes))
+        miss = np.sum((self._values - predicted).clip(-1, 1) ** 2, where=plain) / (plain.sum() + 1)
+        alone = seen & ~np.logical_or.reduce(shifted(pile))
+        among = alone & (np.abs(level - predicted) > 4 * (miss**0.5 + step))
+        return self._scattered(real(pile), among, seen)
+
+    def level(self, seen: Mask) -> Floats:
+        """The median of the values around each, in its own plane and the two beside it."""
+        around = [np.where(seen, self._values, np.nan)]
+        for axis in range(1, seen.ndim):
+            lags = (-1, 1) * (seen.shape[axis] > 1)
+            around += [moved(array, axis, lag) for array in around for lag in lags]
+        level = nan_median(np.stack(around[1:] or around, axis=-1), -1)
+        return np.where(np.isnan(level), self._values, level)
+
+    def even_rate(self, level: Floats, seen: Mask) -> Floats:
+        """The rate of values that are spread evenly over the range and do not follow the light."""
+        error = self._values - level
+        below, above = (level - GROSS).clip(0, 1), (1 - level - GROSS).clip(0, 1)
+        inner = seen & self._inner
+        gross = inner & (np.abs(error) > GROSS)
+        outer = gross & (2 * (np.abs(error) - GROSS) > np.where(error > 0, above, below))
+        rate = self._scattered(2 * real(outer) / (below + above), inner, inner)
+        dark = inner & (level < 0.5)
+        top, light = dark & (self._values > 1 - GROSS), self._around(self._values, dark, seen)
+        sums = np.array([_total(part) for part in (outer, gross, dark, top, top * light, light**2)])
+        outer, gross, dark, top, lean, spread = _pooled(sums, rate != np.median(rate))
+        even = (outer - gross**0.5 > EVEN[0] * gross) & (outer < EVEN[1] * gross)
+        follows = lean > (FOLLOWS * top + 3 * top**0.5) * (spread / (dark + 1)) ** 0.5
+        return np.asarray(rate * (even & ~follows))
+
+    def far_rate(self, level: Floats, seen: Mask, floor: Floats) -> Floats:
+        """The rate of values that lie far beyond the noise around them."""
+        square, least = (self._values - level) ** 2 * seen, by_plane(real(floor[None] ** 2), seen)
+        variance = local_variance(self._vicinity, square, tamed(square, real(seen), least), least)
+        inner = seen & self._inner
+        return self._scattered(real(square > FAR**2 * variance), inner, inner)
+
+    def _around(self, array: Floats, among: Mask, seen: Mask) -> Floats:
+        """The mean of `array` around each value, less that of its plane."""
+        mean = self._vicinity.total(array * seen) / (self._vicinity.total(real(seen)) + 1e-6)
+        usual = real(_total(mean * among) / (_total(among) + 1e-6))
+        return np.asarray((mean - usual.reshape(-1, *[1] * (array.ndim - 2))) * among)
+
+    def _scattered(self, hits: Floats, among: Mask, seen: Mask) -> Floats:
+        """The mean of `hits`, regressed to places with 2 σ fewer around them than usual."""
+        cue = self._around(hits, among, seen)
+        hits = hits * among
+        sums = np.array([_total(part) for part in (among, hits, hits**2, hits * cue, cue**2)])
+        own, error = (figure / (sums[0] + 10) for figure in (sums[1], sums[2] ** 0.5))
+        usual = np.median(own)
+        unlike = np.abs(own - usual) > RAREST + usual / 2 + 3 * error.clip(np.median(error))
+        count, total, square, covariance, variance = _pooled(sums, unlike)
+        chance = 3 * (square * variance / (count + 1e-6)) ** 0.5
+        rate = total - 2 * (covariance - chance).clip(0) * (count / (variance + 1e-20)) ** 0.5
+        rate /= count + 10
+        return np.asarray(np.where((rate > RAREST) & (total < HOPELESS * count), rate, 0))
+
+
+def _total(array: NDArray[Any]) -> Floats:
+    return np.asarray(array.sum(axis=(0, *range(2, array.ndim)), dtype=np.float64))
+
+
+def _pooled(sums: Floats, alone: Mask) -> Floats:
+    """Sums × planes, with those of the planes that are not `alone` added up."""
+    return np.where(alone, sums, (sums @ ~alone)[:, None])
