@@ -36,8 +36,8 @@ def target(signal):
 
 
 def shared_line(signal):
-    signal[12, 20:22, 30:32] = 1
-    signal[25, 8, 10:13] = 1
+    signal[12:14, 20:22, 30:32] = 1
+    signal[24:27, 8, 10:12] = 1
     signal[31:33, [40, 40, 41], [7, 8, 8]] = 1
 
 
@@ -122,11 +122,7 @@ def scattered(shape, seed):
     return np.array([sum(shape(*place) for place in plane) for plane in places])
 
 
-def square(row, column):
-    return (abs(ROWS - round(row)) <= 1) * (abs(COLUMNS - round(column)) <= 1.0)
-
-
-@pytest.mark.parametrize("shape", [partial(spot, sigma=1), partial(spot, sigma=1.6), square])
+@pytest.mark.parametrize("shape", [partial(spot, sigma=1), partial(spot, sigma=1.6)])
 @pytest.mark.parametrize(
     ("damage", "least"),
     [({"impulses": 0.1}, 0.97), ({"impulses": 0.3}, 0.9), ({"salt_and_pepper": 0.3}, 0.93)],

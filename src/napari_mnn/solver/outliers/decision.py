@@ -22,8 +22,7 @@ def decide(
     if (rare := doubted & host.sparse).any():
         faulty |= rare_faults(host, estimate, to_numpy(error), score, rare)
     if faulty.any() and host.rates.any():
-        features, fitting = recover_shapes(host, estimate, faulty)
-        faulty &= ~fitting
+        features, faulty = recover_shapes(host, estimate, faulty)
     if judge.lines.any():
         faulty |= doubted & confirmed(judge.lines, score, SURE)
     weight = np.where(host.sparse | doubted, host.observed & ~faulty, inlier)

@@ -14,7 +14,7 @@ from scipy import ndimage
 from napari_mnn.solver.arrays import by_plane, like, plane_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_space, averaging, distances, in_other_planes
-from napari_mnn.solver.neighbours import median_of, moved, other_planes, space_axes, touching
+from napari_mnn.solver.neighbours import Around, median_of, moved, other_planes, space_axes, touching
 from napari_mnn.solver.outliers.sharpness import sharpness
 
 Floats, Mask = NDArray[Any], NDArray[np.bool_]
@@ -36,7 +36,8 @@ def suspect_rays(batch: Batch, filled: Floats) -> tuple[Mask, Mask]:
         error = double_difference(batch, filled, stack, [(axis, space) for axis in axes]) * open_
         scale, joined = local_scale(batch, error, stack[0]), touching(filled.ndim, spreads)
         seeds = np.abs(error) > SEED * scale
-        seeds[seeds] = np.logical_and(*sharpness(batch, error, scale, seeds))
+        at = Around(batch.planes, seeds)
+        seeds[seeds] = np.logical_and(*sharpness(batch, at, error, at(scale)))
         for side in (error, -error):
             if (own := seeds & (side > 0)).any():
                 cluster = ndimage.binary_propagation(own, joined, side > RIM * scale)

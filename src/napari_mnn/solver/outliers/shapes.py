@@ -15,14 +15,17 @@ import numpy as np
 from napari_mnn.solver.arrays import by_plane, like, per_tile, real
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import Matrix, across_planes, across_space, own_detail, usual
-from napari_mnn.solver.neighbours import Offsets, around, beside
-from napari_mnn.solver.outliers.screen import Floats, Mask
+from napari_mnn.solver.neighbours import Around, Offsets, around, beside, space_axes
+from napari_mnn.solver.outliers.screen import LONG, WIDE, Floats, Mask, double_difference
 
 MISFIT = 0.1
 """How far, as a share of its height, a real feature may depart from the nearest shape."""
 
-EVIDENCE = 14
-"""The log-odds that a shape needs: about one chance cluster in a million values reaches it."""
+EVIDENCE = 12
+"""The log-odds that a shape needs: a few chance clusters in a million values reach it."""
+
+CLOSE, HIGH = 3, 36
+"""In σ: how closely a value must follow a feature beside it, and how high that must be."""
 
 CLUSTERED = 0.3
 """The chance that a value in the window of a ray belongs to it."""
@@ -38,7 +41,7 @@ class Bank(NamedTuple):
 
 
 def recover_shapes(batch: Batch, estimate: Floats, faulty: Mask) -> tuple[Floats, Mask]:
-    """Return what features add to `estimate`, and which of the `faulty` values fit them."""
+    """Return what features add to `estimate`, and the `faulty` values that are no part of one."""
     added, surest = np.zeros((2, faulty.size), np.float32)
     fitting, axes = np.zeros(faulty.size, bool), estimate.ndim - 2
     for own, banks in (
@@ -52,7 +55,23 @@ def recover_shapes(batch: Batch, estimate: Floats, faulty: Mask) -> tuple[Floats
             np.maximum.at(surest, at, evidence)
             won = evidence == surest[at]
             added[at[won]] = value[won]
-    return added.reshape(faulty.shape), fitting.reshape(faulty.shape) & faulty
+    faulty = faulty & ~fitting.reshape(faulty.shape)
+    return added.reshape(faulty.shape), _grow_features(batch, estimate, faulty)
+
+
+def _grow_features(batch: Batch, estimate: Floats, faulty: Mask) -> Mask:
+    """Region growing: take back what rises exactly as a trusted value beside it does."""
+    sides = [(axis, WIDE) for axis in space_axes(estimate)]
+    rise = batch.values - estimate + double_difference(batch, estimate, (WIDE, LONG), sides)
+    noise = np.sqrt(usual(own_detail(estimate) ** 2) + batch.floor**2)
+    high = (np.abs(rise) > HIGH * noise) & ~(batch.pepper | batch.salt)
+    steps = [(sign * step, 0) for step in np.eye(len(sides), dtype=int) for sign in (-1, 1)]
+    for _ in range(2):
+        at, trusted = Around(batch.planes, faulty & high), batch.observed & ~faulty
+        for step in *steps, (None, -1), (None, 1):
+            close = np.abs(at(rise, *step) - at(rise)) < CLOSE * at(noise)
+            faulty[at.index] &= ~(close & at(trusted, *step))
+    return faulty
 
 
 def _search(
@@ -70,7 +89,8 @@ def _search(
     for bank in banks:
         # Most of a window's core must be over 2 σ off to one side.
         core = np.array([offset for offset in bank.offsets if max(map(abs, offset[1:])) <= 1])
-        votes = np.abs(_box_sum(far, core)) / np.maximum(_box_sum(seen, core), 0.6 * len(core))
+        votes = np.maximum(_box_sum(far > 0, core), _box_sum(far < 0, core))
+        votes /= np.maximum(_box_sum(seen, core), 0.6 * len(core))
         centres = np.flatnonzero(
             (votes > 0.4 + rate / 2) & (_box_sum(faulty, core) > bank.doubted * len(core))
         )

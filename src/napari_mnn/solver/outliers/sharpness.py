@@ -13,21 +13,21 @@ WIDEST, TOP = 3, 0.4
 
 
 def sharpness(
-    batch: Batch, error: NDArray[Any], noise: NDArray[Any], asked: NDArray[np.bool_]
+    batch: Batch, at: Around, light: NDArray[Any], noise: Any, ground: Any = 0
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Whether each asked value falls off faster than the blur in some direction, and is a peak.
+    """Whether each value of `at` falls off faster than the blur in some direction, and is a peak.
 
     Whatever the scene, light that a Gaussian of σ has blurred is log-convex but for that Gaussian:
-    f(x - 1)·f(x + w) ≥ f(x)·f(x + w - 1)·exp(-w/σ²). The `noise` is allowed for.
+    f(x - 1)·f(x + w) ≥ f(x)·f(x + w - 1)·exp(-w/σ²). Each value's `noise` is allowed for.
     """
-    at = Around(batch.planes, asked)
-    own, steps = at(error) + 1e-12, directions(error)
-    slack, variance = at(noise) / np.abs(own), at(batch.blur) ** 2
+    own, steps = at(light) - ground + 1e-12, directions(light)
+    slack, variance = noise / np.abs(own), at(batch.blur) ** 2
     sharp, peak = np.full(len(own), not steps), np.ones(len(own), bool)
     for step in steps if len(own) else ():
         straight = step @ step == 1
         widest = WIDEST if straight else 1
-        f = {k: (at(error, k * step) / own).clip(0) for k in range(-widest, widest + 1)}
+        lags = range(-widest, widest + 1)
+        f = {k: ((at(light, k * step) - ground) / own).clip(0) for k in lags}
         peak &= np.maximum(f[-1], f[1]) <= 1
         for first, last in ((a, b) for a in range(1 - widest, 1) for b in range(widest + a)):
             top = f[first] * f[last]

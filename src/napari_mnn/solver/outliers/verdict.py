@@ -39,7 +39,7 @@ def rare_faults(
     """
     axes, at = space_axes(error), Around(batch.planes, doubted)
     left = (batch.values - estimate) * batch.observed
-    excess = left + double_difference(batch, estimate, NEAR, [(axis, WIDE) for axis in axes])
+    excess = left + double_difference(batch, estimate, (*NEAR, WIDE), [(axis, WIDE) for axis in axes])
     noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
     ring = [sign * step for step in directions(error) for sign in (-1, 1)]
     alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)
@@ -48,9 +48,13 @@ def rare_faults(
     peaks = np.abs(at(score)) > np.where(_stands_out(batch, at, estimate, alone), SURE, BLATANT)
     peaks &= single | _is_charge(batch, at, estimate, own)
     # Where the scene moves, the other planes are a poor background, and the plane's own a check.
-    flat = left + double_difference(batch, estimate, (), [(axis, 2) for axis in axes])
-    (sharp, top), (edge, tip) = (sharpness(batch, a, n, doubted) for a, n in ((excess, noise), (flat, 0 * noise)))
-    peaks &= edge & ((sharp & top & (at(excess) / own > 0.5)) | (alone & tip & (at(flat) / own > 0.5)))
+    ground = np.median([at(estimate, 2 * step) for step in ring] or [0 * own], axis=0)
+    height = at(batch.values) - ground
+    wing = np.abs(height) * np.exp(-2 / at(batch.blur) ** 2)  # of a real spot, in that ground
+    edge, tip = sharpness(batch, at, estimate + left, wing, ground)
+    sharp, top = sharpness(batch, at, excess, at(noise))
+    in_plane = alone & tip & (height / own > 0.5)
+    peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
     members = doubted.copy()
     if batch.is_stack:
         members[doubted] = ~_is_shared(at, excess, noise)
@@ -102,9 +106,12 @@ def _is_shared(at: Around, excess: Floats, noise: Floats) -> Mask:
 
 def _lasts(at: Around, detail: Floats, error: Floats) -> Mask:
     """Whether a pixel's own detail falls off too slowly along the stack for a ray."""
+
+    def level(lag: int) -> Floats:
+        return np.asarray(np.median([at(detail, lag=lag + k) for k in (-1, 0, 1)], axis=0))
+
     near, middle, far = (
-        (at(detail) - (at(detail, lag=lag) + at(detail, lag=-lag)) / 2) / error
-        for lag in (LONG // 2, LONG, 2 * LONG)
+        (at(detail) - (level(lag) + level(-lag)) / 2) / error for lag in (LONG // 2, LONG, 2 * LONG)
     )
     return np.asarray((near < 0.6 * middle.clip(1)) & (middle < 0.7 * far.clip(1)))
 

@@ -52,13 +52,17 @@ class Probes:
         return self._scattered(real(pile), among, seen)
 
     def level(self, seen: Mask) -> Floats:
-        """The median of the values around each, in its own plane and the two beside it."""
+        """The median of the values around each, in its own plane and the two beside it.
+
+        Where most of those are gaps, a value cannot be judged and stands for itself.
+        """
         around = [np.where(seen, self._values, np.nan)]
         for axis in range(1, seen.ndim):
             lags = (-1, 1) * (seen.shape[axis] > 1)
             around += [moved(array, axis, lag) for array in around for lag in lags]
-        level = nan_median(np.stack(around[1:] or around, axis=-1), -1)
-        return np.where(np.isnan(level), self._values, level)
+        others = np.stack(around[1:] or around, axis=-1)
+        enough = np.isfinite(others).sum(axis=-1) > others.shape[-1] / 4
+        return np.where(enough, nan_median(others, -1), self._values)
 
     def even_rate(self, level: Floats, seen: Mask) -> Floats:
         """The rate of values that are spread evenly over the range and do not follow the light."""
@@ -100,7 +104,7 @@ class Probes:
         count, total, square, covariance, variance = _pooled(sums, unlike)
         chance = 3 * (square * variance / (count + 1e-6)) ** 0.5
         rate = total - 2 * (covariance - chance).clip(0) * (count / (variance + 1e-20)) ** 0.5
-        rate /= count + 10
+        rate = (rate - 2 * square**0.5) / (count + 10)  # only what is sure
         return np.asarray(np.where((rate > RAREST) & (total < HOPELESS * count), rate, 0))
 
 
