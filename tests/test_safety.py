@@ -163,3 +163,56 @@ def test_crowded_blinks_keep_their_peaks():
     frames = [sum(spot(*place, 1) for place in 47 * rng.random((20, 2))) for _ in range(120)]
     counts = rng.poisson(5 + 700 * np.array(frames))
     assert not restore(counts).replaced.any()
+
+
+def places(count):
+    return (6 + 11 * np.argwhere(np.ones((4, 4))))[:: 16 // count]
+
+
+def narrow_lines(signal, size):
+    for number, (row, column) in enumerate(places(16)):
+        corner = (2 + 7 * number % 33, row, column)
+        signal[*(slice(at, at + n) for at, n in zip(corner, size, strict=True))] = 1
+
+
+def broad_spectra(signal):
+    for number, (row, column) in enumerate(places(8)):
+        signal[:, row, column] = np.exp(-((np.arange(40) - 12 - 2 * number) ** 2) / 50)
+
+
+def beads(signal):
+    signal += sum(spot(*place, 1) for place in places(8) + 0.3)
+
+
+def voltage_spikes(signal):
+    signal += scattered(partial(spot, sigma=1), 1)
+
+
+KEPT = {
+    "one plane, as blurred as the optics": voltage_spikes,
+    "a moving particle": particle,
+    "two planes of 2×2 pixels": partial(narrow_lines, size=(2, 2, 2)),
+    "three planes of three pixels": partial(narrow_lines, size=(3, 1, 3)),
+    "two planes of 3×3 pixels": partial(narrow_lines, size=(2, 3, 3)),
+    "one pixel with a broad spectrum": broad_spectra,
+    "a still bead": beads,
+}
+
+
+def height_kept(scene, draw, rate):
+    background, signal = scene((40, 48, 48), 0.005), np.zeros((40, 48, 48))
+    draw(signal)
+    restored = restore(simulate.damage(background + 0.3 * signal, impulses=rate).image).restored
+    return np.vdot(restored - background, signal) / np.vdot(signal, 0.3 * signal)
+
+
+@pytest.mark.parametrize("rate", [0, 0.003, 0.01, 0.02, 0.06, 0.1])
+@pytest.mark.parametrize("shape", KEPT)
+def test_every_kept_shape_keeps_its_height_among_impulses(scene, shape, rate):
+    assert height_kept(scene, KEPT[shape], rate) > 0.95
+
+
+@pytest.mark.parametrize("rate", [0, 0.003, 0.01, 0.02])
+def test_the_smallest_line_keeps_its_height_among_a_few_impulses(scene, rate):
+    """Four values. Among more impulses some are hit, and the rest then match only as chance does."""
+    assert height_kept(scene, partial(narrow_lines, size=(2, 1, 2)), rate) > 0.95

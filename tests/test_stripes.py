@@ -104,3 +104,18 @@ def test_restore_gains_6_db_from_the_option():
     image = SCENE + stripes()
     with_option, without = (restore(image, stripes=s).restored - SCENE for s in ("columns", None))
     assert np.mean(with_option**2) < np.mean(without**2) / 4
+
+
+def test_a_gain_is_removed_better_than_any_offset_could(scene):
+    truth = scene((12, 64, 96), 0.002) * np.linspace(0.1, 1, 64)[:, None]
+    image = truth * (1 + stripes(1, share=0.2) / 2000)
+    best_offset = (image - truth).mean(axis=1, keepdims=True)
+    left = restore(image, stripes="columns").restored - truth
+    assert np.mean(left**2) < np.mean((image - best_offset - truth) ** 2) / 2
+
+
+def test_saturated_values_get_no_stripes():
+    ceiling = np.quantile(SCENE, 0.5)
+    image = np.minimum(SCENE + stripes(1) / 4 + np.linspace(-1500, 1500, 96)[:, None], ceiling)
+    restored = restore(image, stripes="columns").restored
+    assert np.mean(restored[image == ceiling] == ceiling) > 0.99

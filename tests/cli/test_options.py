@@ -145,3 +145,11 @@ def test_values_may_start_with_a_minus(movie, run, nodata):
     settings = json.loads(Path("out.npy.json").read_text())["settings"]
     assert float(settings["nodata"]) == pytest.approx(float(nodata))
     assert settings["spatial_axes"] == [1, 2]
+
+
+def test_events_are_saved_as_csv(movie, run):
+    run("movie.tif -o out.tif --save events")
+    header, row = np.loadtxt("out_events.csv", str, delimiter=",").tolist()
+    assert header == ["kind", "position-0", "position-1", "position-2", "size", "height"]
+    assert row[:5] == ["ray", "3", "10", "10", "1"]
+    assert "--task restore" in run("movie.tif -o other.tif --task rpca --save events", 2)

@@ -216,7 +216,7 @@ def test_the_form_is_short_has_tooltips_and_fits_a_laptop(viewer, dock, qtbot, s
     fields = widget.form.settings.fields
     assert all(field.tooltip for field in fields.values())
     shown = {name for name, field in fields.items() if field.visible}
-    assert shown == {"axis", "outliers", "sensitivity", "denoise", "stripes"}
+    assert shown == {"axis", "outliers", "sensitivity", "defects", "denoise", "stripes"}
     assert widget.width() <= 350
     assert widget.scroll_area.verticalScrollBar().maximum() == 0
 

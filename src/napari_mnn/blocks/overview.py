@@ -55,8 +55,10 @@ class Overview:
                 block = replace(block, defects=defects & open_)
         if self._along is None:
             return block
+        from napari_mnn.solver.sensor.stripes import stripes_in
+
         shape = (self._source.axes.channels, *self._source.axes.extent)
-        stripes = np.broadcast_to(self._stripes, shape)[:, *region]
+        stripes = stripes_in(block.with_gaps(), np.broadcast_to(self._lines, shape)[:, *region])
         return replace(block, stripes=stripes if block.keep is None else stripes * ~block.keep)
 
     def anchored(self, tile: Block, region: Region) -> Block:
@@ -102,14 +104,14 @@ class Overview:
             yield self._source.block(self._problem, (part, *space)).with_gaps()
 
     @cached_property
-    def _stripes(self) -> NDArray[Any]:
-        from napari_mnn.solver.sensor.stripes import find_stripes
+    def _lines(self) -> NDArray[Any]:
+        from napari_mnn.solver.sensor.stripes import fit_lines
 
         assert self._along is not None
         steps = [1, 1]  # a sample of each line is enough
         steps[self._along - 1] = math.ceil(self._space[self._along - 1] / 1024)
         found = [
-            np.stack([find_stripes(planes, self._along) for planes in slab])
+            np.stack([fit_lines(planes, self._along) for planes in slab])
             for slab in self._slabs(64, steps)
         ]
         return np.concatenate(found, axis=1)

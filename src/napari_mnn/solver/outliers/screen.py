@@ -14,7 +14,14 @@ from scipy import ndimage
 from napari_mnn.solver.arrays import by_plane, like, plane_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_space, averaging, distances, in_other_planes
-from napari_mnn.solver.neighbours import Around, median_of, moved, other_planes, space_axes, touching
+from napari_mnn.solver.neighbours import (
+    Around,
+    median_of,
+    moved,
+    other_planes,
+    space_axes,
+    touching,
+)
 from napari_mnn.solver.outliers.sharpness import sharpness
 
 Floats, Mask = NDArray[Any], NDArray[np.bool_]

@@ -39,7 +39,9 @@ def rare_faults(
     """
     axes, at = space_axes(error), Around(batch.planes, doubted)
     left = (batch.values - estimate) * batch.observed
-    excess = left + double_difference(batch, estimate, (*NEAR, WIDE), [(axis, WIDE) for axis in axes])
+    excess = left + double_difference(
+        batch, estimate, (*NEAR, WIDE), [(axis, WIDE) for axis in axes]
+    )
     noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
     ring = [sign * step for step in directions(error) for sign in (-1, 1)]
     alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)

@@ -68,7 +68,8 @@ class Calibrator:
             return
         self.table[run], figures = calibrate(patches)
         self.figures = figures | self.figures
-        even = (self.table["rates"][run] == self.table["rates"][run.start]).all()
+        rates = self.table["rates"][run]
+        even = (rates.max(axis=0) <= CHANGED * rates.min(axis=0)).all()
         self._roughness = roughness if even else np.array(np.nan)
 
 

@@ -75,7 +75,7 @@ class Probes:
         dark = inner & (level < 0.5)
         top, light = dark & (self._values > 1 - GROSS), self._around(self._values, dark, seen)
         sums = np.array([_total(part) for part in (outer, gross, dark, top, top * light, light**2)])
-        outer, gross, dark, top, lean, spread = _pooled(sums, rate != np.median(rate))
+        outer, gross, dark, top, lean, spread = sums @ _alike(rate)
         even = (outer - gross**0.5 > EVEN[0] * gross) & (outer < EVEN[1] * gross)
         follows = lean > (FOLLOWS * top + 3 * top**0.5) * (spread / (dark + 1)) ** 0.5
         return np.asarray(rate * (even & ~follows))
@@ -99,9 +99,7 @@ class Probes:
         hits = hits * among
         sums = np.array([_total(part) for part in (among, hits, hits**2, hits * cue, cue**2)])
         own, error = (figure / (sums[0] + 10) for figure in (sums[1], sums[2] ** 0.5))
-        usual = np.median(own)
-        unlike = np.abs(own - usual) > RAREST + usual / 2 + 3 * error.clip(np.median(error))
-        count, total, square, covariance, variance = _pooled(sums, unlike)
+        count, total, square, covariance, variance = sums @ _alike(own, error)
         chance = 3 * (square * variance / (count + 1e-6)) ** 0.5
         rate = total - 2 * (covariance - chance).clip(0) * (count / (variance + 1e-20)) ** 0.5
         rate = (rate - 2 * square**0.5) / (count + 10)  # only what is sure
@@ -112,6 +110,8 @@ def _total(array: NDArray[Any]) -> Floats:
     return np.asarray(array.sum(axis=(0, *range(2, array.ndim)), dtype=np.float64))
 
 
-def _pooled(sums: Floats, alone: Mask) -> Floats:
-    """Sums × planes, with those of the planes that are not `alone` added up."""
-    return np.where(alone, sums, (sums @ ~alone)[:, None])
+def _alike(rate: Floats, error: Any = 0.0) -> Mask:
+    """Planes × planes: whether their rates agree, so that their counts can be pooled."""
+    rate, error = np.broadcast_arrays(rate, error)
+    slack = RAREST + np.add.outer(rate, rate) / 4 + 3 * np.hypot.outer(error, error)
+    return np.asarray(np.abs(np.subtract.outer(rate, rate)) < slack)

@@ -1,11 +1,13 @@
-"""Additive stripes: one offset for each line of each plane.
+"""Stripes: one offset and one gain for each line of each plane.
 
 The median step from one line to the next is the step of the offsets plus that of the scene.
 Offsets are independent from line to line, so each rise is followed by a fall; the scene's steps
 are not. Both get a heavy-tailed prior whose scale is fitted, which lets a few stripes be strong,
 leaves a straight edge to the scene, and shrinks the offsets of an unstriped plane to nothing.
+Gains are found in the same way, from how much larger a step is in the light than in the dark.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,32 @@ TINY, HUGE = 1e-8, 1e8
 """Bounds on a variance, in units of the mean squared step."""
 
 
+LINE = np.dtype([(name, "f8") for name in ("offset", "gain", "pivot", "lowest", "highest")])
+"""A line adds offset + gain·(value - pivot) to its values, except where its plane is clipped."""
+
+
+def fit_lines(planes: Array, along: int) -> NDArray[np.void]:
+    """The `LINE` of each line. The arguments and the shape are those of `find_stripes`."""
+    shape = [1 if axis == along else n for axis, n in enumerate(planes.shape)]
+    lines = np.zeros(shape, LINE)
+    for name, end, none in ("lowest", np.fmin, -np.inf), ("highest", np.fmax, np.inf):
+        level = end.reduce(planes, axis=(1, 2), keepdims=True)
+        clipped = np.sum(planes == level, axis=(1, 2), keepdims=True) > 2 * planes.shape[along]
+        lines[name] = np.where(clipped, level, none)
+    planes = np.where((planes > lines["lowest"]) & (planes < lines["highest"]), planes, np.nan)
+    lines["pivot"] = np.nan_to_num(nan_median(planes.reshape(len(planes), -1), 1))[:, None, None]
+    lines["gain"] = -np.expm1(-_by_line(planes, along, _median_slopes).clip(-1, 1))
+    lines["offset"] = find_stripes(planes - stripes_in(planes, lines), along)
+    return lines
+
+
+def stripes_in(values: Array, lines: NDArray[np.void]) -> Array:
+    """What `lines` add to these floating-point values."""
+    added = lines["offset"] + lines["gain"] * (values - lines["pivot"])
+    unclipped = (values > lines["lowest"]) & (values < lines["highest"])
+    return np.where(unclipped, added, 0).astype(values.dtype)
+
+
 def find_stripes(planes: Array, along: int) -> Array:
     """Estimate the offset of each line, whether the planes share their stripes or not.
 
@@ -40,10 +68,14 @@ def find_stripes(planes: Array, along: int) -> Array:
     ndarray
         What to subtract: the planes' shape and dtype, with length 1 on `along`.
     """
+    return _by_line(planes, along, _median_steps)
+
+
+def _by_line(planes: Array, along: int, steps: Callable[[Array], list[Array]]) -> Array:
     lines = planes if along == 1 else planes.swapaxes(1, 2)
     offsets = np.zeros((len(lines), lines.shape[2]), planes.dtype)
     if lines.shape[1] >= 2 and lines.shape[2] >= 3:
-        medians = np.array([_median_steps(plane) for plane in lines], np.float64)
+        medians = np.array([steps(plane) for plane in lines], np.float64)
         varying = (np.abs(medians[:, 0]) > 0).any(axis=1)
         if varying.any():
             offsets[varying] = _offsets(medians[varying].swapaxes(0, 1))
@@ -65,6 +97,25 @@ def _median_steps(plane: Array) -> list[Array]:
     steps = np.diff(plane, axis=1).T.copy()
     parts = np.array_split(steps, min(PARTS, len(plane)), axis=1)
     return [nan_median(piece, 1) for piece in (steps, *parts)]
+
+
+def _median_slopes(plane: Array) -> list[Array]:
+    """Likewise, how a step grows with the light. The lines on either side say how light it is."""
+    beside = np.pad(plane, [(0, 0), (1, 1)], mode="reflect")
+    steps, light = np.diff(plane, axis=1).T, (beside[:, :-3] + beside[:, 3:]).T / 2
+    light = np.where(np.isnan(steps), np.nan, light)
+    rank = np.argsort(light, axis=1)
+    # Each value of the darker half is paired with its like in the lighter half.
+    half = np.isfinite(light).sum(axis=1, keepdims=True) // 2
+    darker = np.linspace(0, 1, len(plane) // 2, endpoint=False) * half // 1
+    pairs = [np.take_along_axis(rank, (darker + k * half).astype(int), axis=1) for k in (0, 1)]
+    rise, run = (
+        np.take_along_axis(a, pairs[1], axis=1) - np.take_along_axis(a, pairs[0], axis=1)
+        for a in (steps, light)
+    )
+    slopes = rise / np.where(run > 0, run, np.nan)
+    parts = np.array_split(slopes, min(PARTS, slopes.shape[1]), axis=1)
+    return [nan_median(piece, 1) for piece in (slopes, *parts)]
 
 
 def _offsets(medians: Array) -> Array:

@@ -93,7 +93,9 @@ class Traces:
 
     def faulty(self, rate: float, quantum: float) -> Mask:
         """Whether each is also beyond doubt, among impulses at `rate` and photons of `quantum`."""
-        chance = np.minimum(rate * self._planes + 6 * (rate * self._planes) ** 0.5, 0.6 * self._planes)
+        chance = np.minimum(
+            rate * self._planes + 6 * (rate * self._planes) ** 0.5, 0.6 * self._planes
+        )
         lasting = self._off >= chance.clip(min(BRIEFEST, self._length))
         clear = (self._stuck() | (self._isolated & lasting)) & (
             np.abs(self.heights) > (2 * self._usual).clip(3 * quantum)
