@@ -45,7 +45,7 @@ def solve_tiles(task: Task, tiles: Sequence[Block], runtime: Runtime) -> list[So
     for i, batch in zip(
         filled, runtime.map(lambda i: _scale(tiles[i], task.centred), filled), strict=True
     ):
-        alike[batch.planes.tobytes(), batch.observed.all()][i] = batch
+        alike[batch.planes.tobytes(), batch.observed.all(), batch.has_gaps][i] = batch
     solved: dict[int, Solved] = {}
     for members in alike.values():
         answers = zip(*_solve(task, list(members.values()), runtime), strict=True)

@@ -1,5 +1,6 @@
 """What a method receives and returns."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -66,6 +67,11 @@ class Batch:
     @property
     def is_stack(self) -> bool:
         return len(set(self.planes[:, 1])) > 1
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether more is missing than a few pixels, which their neighbours fill at once."""
+        return int(self.observed.sum()) < 0.995 * math.prod(self.observed.shape)
 
     @property
     def sparse(self) -> Array:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,12 @@ def moved(array: NDArray[Any], axis: int, lag: int) -> NDArray[Any]:
 
 def other_planes(planes: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
     """Likewise along the stack, as indices: the nearest other plane of the same channel."""
+    return _other_planes(planes.astype(np.intp).tobytes(), lag)
+
+
+@lru_cache(256)
+def _other_planes(key: bytes, lag: int) -> NDArray[np.intp]:
+    planes = np.frombuffer(key, np.intp).reshape(-1, 2)
     position, apart = planes[:, 1], plane_distances(planes)
     inside = (position + lag >= position.min()) & (position + lag <= position.max())
     miss = np.abs(position - np.where(inside, position + lag, position - lag)[:, None])
@@ -70,8 +76,9 @@ class Around:
     def __init__(self, planes: NDArray[np.intp], mask: NDArray[np.bool_]) -> None:
         self.index = np.unravel_index(np.flatnonzero(mask), mask.shape)
         self._shape, self._space = mask.shape, np.array(self.index[2:])
+        self._moved: dict[bytes, NDArray[np.intp]] = {}
         self._last = np.array(mask.shape[2:])[:, None] - 1
-        self._other = cache(partial(other_planes, planes))
+        self._planes = planes
 
     def inside(self, step: NDArray[np.intp]) -> NDArray[np.bool_]:
         there = self._space + step[:, None]
@@ -82,8 +89,11 @@ class Around:
     ) -> NDArray[Any]:
         tile, plane, space = *self.index[:2], self._space
         if step is not None:
-            space = (space + np.outer(step, 2 * self.inside(step) - 1)).clip(0, self._last)
-        plane = self._other(lag)[plane] if lag else plane
+            if (key := step.tobytes()) not in self._moved:
+                there = space + np.outer(step, 2 * self.inside(step) - 1)
+                self._moved[key] = there.clip(0, self._last)
+            space = self._moved[key]
+        plane = other_planes(self._planes, lag)[plane] if lag else plane
         return np.asarray(np.broadcast_to(array, self._shape)[tile, plane, *space])
 
 
@@ -102,6 +112,25 @@ def touching(ndim: int, axes: Sequence[int]) -> NDArray[np.bool_]:
     """The structuring element that joins values along some axes and their diagonals."""
     shape = [3 if axis in axes else 1 for axis in range(ndim)]
     return np.pad(np.ones(shape, bool), [((3 - n) // 2,) * 2 for n in shape])
+
+
+def flood(
+    seeds: NDArray[np.bool_], joined: NDArray[np.bool_], within: NDArray[np.bool_] | None = None
+) -> NDArray[np.bool_]:
+    """SciPy's binary propagation `within` a mask, or else dilation, at the cost of the seeds alone."""
+    found, steps = seeds.copy(), np.argwhere(joined).T[:, :, None] - 1
+    front, last = np.flatnonzero(seeds), np.reshape(seeds.shape, (-1, 1, 1)) - 1
+    while front.size:
+        near = np.array(np.unravel_index(front, seeds.shape))[:, None] + steps
+        near = np.ravel_multi_index(
+            tuple(near[:, ((near >= 0) & (near <= last)).all(0)]), seeds.shape
+        )
+        if within is None:
+            found.flat[near] = True
+            break
+        front = np.unique(near[within.flat[near] & ~found.flat[near]])
+        found.flat[front] = True
+    return found
 
 
 def rough_fill(values: Array, weight: Array, planes: NDArray[np.intp]) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, namespace, tile_mean, to_numpy
+from napari_mnn.solver.arrays import Array, namespace, real, tile_mean, to_numpy
 from napari_mnn.solver.automatic.rounds import Fit, Rounds
 from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.local import sharpen
@@ -33,17 +33,17 @@ class Automatic:
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
         judge = Mixture(batch, self.defects) if self.outliers else None
-        rounds, outcome = Rounds(batch, judge), Outcome(batch, MAX_ROUNDS)
-        fit = _converge(rounds, outcome, runtime)
+        weight = real(batch.observed) if judge is None else judge.inlier
+        twice = judge is not None and batch.has_gaps  # fills must learn from what the judge spares
+        outcome, fit = _converge(batch, Rounds(batch, weight, judge), runtime, 4 if twice else 1)
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
-            weight, features = decide(
-                batch, judge, fit.predicted, fit.weight, fit.variance / self.sensitivity
-            )
-            if not bool(namespace(weight).all(batch.observed)):  # the fills need what was spared
-                rounds.hold(weight)
-                predicted = _converge(rounds, Outcome(batch, MAX_ROUNDS), runtime).predicted
-            predicted = namespace(weight).where(features == 0, predicted, fit.predicted + features)
+            variance = fit.variance / self.sensitivity
+            weight, features = decide(batch, judge, predicted, weight, variance)
+            shaped = predicted + features
+            if twice:
+                outcome, fit = _converge(batch, Rounds(batch, weight), runtime)
+            predicted = namespace(weight).where(features == 0, fit.predicted, shaped)
         estimate = predicted + weight * (batch.values - predicted)
         figures = {"smoothness": to_numpy(fit.smoothness)}
         runtime.tick(0.7)
@@ -59,11 +59,14 @@ class Automatic:
         return outcome.solution(estimate, batch.observed & ~held, held, **figures)
 
 
-def _converge(rounds: Rounds, outcome: Outcome, runtime: Runtime) -> Fit:
+def _converge(
+    batch: Batch, rounds: Rounds, runtime: Runtime, slack: float = 1
+) -> tuple[Outcome, Fit]:
+    outcome = Outcome(batch, MAX_ROUNDS)
     while True:
         fit, moved = rounds.advance()
-        if outcome.record(moved, TOLERANCE if rounds.may_stop else -1, *fit):
-            return Fit(*outcome.kept)
+        if outcome.record(moved, slack * TOLERANCE if rounds.may_stop else -1, *fit):
+            return outcome, Fit(*outcome.kept)
         runtime.tick(0.7 * rounds.count / (rounds.count + 4))
 
 

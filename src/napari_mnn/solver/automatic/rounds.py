@@ -14,7 +14,6 @@ from napari_mnn.solver.arrays import (
     flat,
     namespace,
     plane_mean,
-    real,
     tile_mean,
     to_numpy,
 )
@@ -41,12 +40,14 @@ class Fit(NamedTuple):
 
 
 class Rounds:
-    def __init__(self, batch: Batch, judge: Mixture | None) -> None:
+    """Starts from `weight`, which stays as it is unless there is a `judge`."""
+
+    def __init__(self, batch: Batch, weight: Array, judge: Mixture | None = None) -> None:
         self._xp = xp = namespace(batch.values)
         self._values, self._judge = batch.values, judge
         self.count = 0
-        self._gaps = not bool(xp.all(batch.observed))
-        self._weight, self._estimate = _start(batch, judge)
+        self._gaps = batch.has_gaps
+        self._weight, self._estimate = weight, _start(batch, weight)
         self._prior = Prior(self._estimate)
         # The splitting's state, and how far that is from the data's proximal point.
         self._v, self._dual = self._estimate * 1, xp.zeros_like(self._estimate)
@@ -81,11 +82,6 @@ class Rounds:
     def may_stop(self) -> bool:
         return not self._gaps or self.count > LONG_ROUNDS[-1]
 
-    def hold(self, weight: Array) -> None:
-        """Go on with these weights, and judge no more."""
-        self._weight, self._judge = weight, None
-        self._estimate += weight * (self._values - self._estimate)
-
     def _shorten(self, factor: Any) -> None:
         """Keep the dual variable, v - z over the step, as the step shrinks."""
         self._v += self._dual * (factor - 1)
@@ -116,9 +112,8 @@ def _movement(change: Array, variance: Array, known: Array) -> NDArray[Any]:
     return to_numpy(tile_mean(square.clip(0, 1)) ** 0.5 / (1 + tile_mean(known))).ravel()
 
 
-def _start(batch: Batch, judge: Mixture | None) -> tuple[Array, Array]:
-    """The first weights and estimate, from neighbours alone."""
-    weight = real(batch.observed) if judge is None else judge.inlier
+def _start(batch: Batch, weight: Array) -> Array:
+    """The first estimate, from neighbours alone."""
     spatial = beside(rough_fill(batch.values, weight, batch.planes))
     guess = spatial + steady_detail(batch.values - spatial, weight, plane_distances(batch.planes))
-    return weight, guess + weight * (batch.values - guess)
+    return guess + weight * (batch.values - guess)

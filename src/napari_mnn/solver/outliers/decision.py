@@ -24,6 +24,6 @@ def decide(
     if faulty.any() and host.rates.any():
         features, faulty = recover_shapes(host, estimate, faulty)
     if judge.lines.any():
-        faulty |= doubted & confirmed(judge.lines, score, SURE)
+        faulty |= confirmed(judge.lines, score, SURE)
     weight = np.where(host.sparse | doubted, host.observed & ~faulty, inlier)
     return like(weight, predicted), like(features, predicted)

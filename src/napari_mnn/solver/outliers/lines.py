@@ -6,7 +6,7 @@ from scipy import ndimage
 from napari_mnn.solver.arrays import by_plane, like, per_tile, plane_mean, real
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import averaging, distances, in_other_planes
-from napari_mnn.solver.neighbours import Around, moved, other_planes, space_axes, touching
+from napari_mnn.solver.neighbours import Around, flood, moved, other_planes, space_axes, touching
 from napari_mnn.solver.outliers.screen import RIM, Floats, Mask, double_difference
 from napari_mnn.solver.sensor.traces import STRIPED
 
@@ -20,9 +20,11 @@ MOSTLY, EVEN = 0.8, 0.25
 def suspect_lines(batch: Batch, filled: Floats) -> Mask:
     """Stretches that are stuck at one value or evenly offset, unlike the lines and planes nearby."""
     axes, found = space_axes(filled), np.zeros(filled.shape, bool)
+    change = double_difference(batch, filled, (OUTSIDE, 2 * OUTSIDE), ())
     for along, across in (axes, axes[::-1]) if len(axes) == 2 else ():
         if filled.shape[along] >= LENGTH and filled.shape[across] > 2 * OUTSIDE:
-            found |= _stuck(batch, filled, along, across) | _offset(batch, filled, along, across)
+            found |= _stuck(batch, filled, along, across)
+            found |= _offset(batch, filled, change, along, across)
     return np.asarray(found & batch.observed & ~batch.keep)
 
 
@@ -48,21 +50,24 @@ def _stuck(batch: Batch, values: Floats, along: int, across: int) -> Mask:
     others += [values[:, other_planes(batch.planes, lag)] for lag in lags if batch.is_stack]
     core &= _mean(np.all([other != values for other in others], axis=0), along) > MOSTLY
     line = touching(values.ndim, [along])
-    return np.asarray(ndimage.binary_dilation(ndimage.binary_propagation(core, line, same), line))
+    return np.asarray(flood(flood(core, line, same), line))
 
 
-def _offset(batch: Batch, values: Floats, along: int, across: int) -> Mask:
+def _offset(batch: Batch, values: Floats, change: Floats, along: int, across: int) -> Mask:
     sides = [(across, OUTSIDE), (across, OUTSIDE + 2)]
-    error = double_difference(batch, values, (OUTSIDE, 2 * OUTSIDE), sides)
+    error = double_difference(batch, change, (), sides)
     size = np.abs(offset := _mean(error, along))
     usual = in_other_planes(batch.planes, size, OUTSIDE).clip(by_plane(plane_mean(size), size))
     striped = np.quantile(size[..., ::3, ::3].reshape(len(size), -1), 1 - STRIPED, axis=1) / 2
     score = size / (usual.clip(per_tile(striped, size)) + batch.floor)
-    if not (core := score > 2 * RIM).any():
+    if (core := score > 2 * RIM).any():
+        core &= _mean(np.abs(error - offset), along) < EVEN * size
+    if not core.any():
         return np.asarray(core)
-    shows = np.minimum(error * offset, double_difference(batch, values, (), sides) * offset)
-    shows = shows > offset * offset / 2
-    core &= shows & (_mean(np.abs(error - offset), along) < EVEN * size)
+    shows, in_plane = (
+        e * offset > offset**2 / 2 for e in (error, double_difference(batch, values, (), sides))
+    )
+    core &= shows & in_plane
     at, step = Around(batch.planes, core), np.eye(values.ndim, dtype=int)[across, 2:]
     bar = np.ones(len(at.index[0]), bool)
     for side in (-step, step):  # a flat top must end abruptly on both sides
@@ -72,4 +77,4 @@ def _offset(batch: Batch, values: Floats, along: int, across: int) -> Mask:
     core[core] = bar
     core &= _mean(core, along) > 0.5
     line = touching(values.ndim, [along])
-    return np.asarray(ndimage.binary_propagation(core, line, score > RIM) & shows)
+    return np.asarray(flood(core, line, score > RIM) & shows)

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from napari_mnn.solver.arrays import by_plane, like, plane_mean
 from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.filters import across_space, averaging, distances, in_other_planes
 from napari_mnn.solver.neighbours import (
     Around,
+    beside,
+    flood,
     median_of,
     moved,
     other_planes,
@@ -44,13 +45,23 @@ def suspect_rays(batch: Batch, filled: Floats) -> tuple[Mask, Mask]:
         scale, joined = local_scale(batch, error, stack[0]), touching(filled.ndim, spreads)
         seeds = np.abs(error) > SEED * scale
         at = Around(batch.planes, seeds)
-        seeds[seeds] = np.logical_and(*sharpness(batch, at, error, at(scale)))
+        sharp, peak = sharpness(batch, at, error, at(scale))
+        seeds[seeds] = sharp & peak & ~is_target(at, filled - beside(filled), batch.observed)
         for side in (error, -error):
             if (own := seeds & (side > 0)).any():
-                cluster = ndimage.binary_propagation(own, joined, side > RIM * scale)
+                cluster = flood(own, joined, side > RIM * scale)
                 found |= cluster
-                near |= ndimage.binary_dilation(cluster, joined)
+                near |= flood(cluster, joined)
     return found, near
+
+
+def is_target(at: Around, detail: Floats, observed: Mask) -> Mask:
+    """Whether a pixel stands out in many planes, by varying amounts: a spectrum of its own."""
+    tile, _, *space = at.index
+    trace, seen = (array[tile, :, *space] for array in (detail, observed))
+    ratio = trace / (at(detail)[:, None] + 1e-12)
+    alike = seen & (ratio > 0.4) & (np.abs(ratio - 1) > 0.1)
+    return np.asarray(alike.sum(axis=1) / seen.sum(axis=1) * detail.shape[1] > 2 * LONG)
 
 
 def double_difference(

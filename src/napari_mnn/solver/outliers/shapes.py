@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_mnn.solver.arrays import by_plane, like, per_tile, real
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import Matrix, across_planes, across_space, own_detail, usual
+from napari_mnn.solver.filters import Matrix, own_detail, usual
 from napari_mnn.solver.neighbours import Around, Offsets, around, beside, space_axes
 from napari_mnn.solver.outliers.screen import LONG, WIDE, Floats, Mask, double_difference
 
@@ -84,15 +84,18 @@ def _search(
     seen = batch.observed & ~((batch.pepper | batch.salt) & faulty)  # those say nothing
     error, noise = (left + own) * seen, usual(own * own) + batch.floor**2
     rate = by_plane(batch.rates[..., 0], own) + 1e-3
-    far = np.sign(error) * (error * error > 4 * noise)
+    far = error * error > 4 * noise
+    flags = far & (error > 0), far & (error < 0), seen, faulty
+    packed = sum(flag.astype(np.uint16) << 4 * digit for digit, flag in enumerate(flags))
     settings = np.broadcast_arrays(noise, rate, per_tile(batch.span, own))
     for bank in banks:
         # Most of a window's core must be over 2 σ off to one side.
         core = np.array([offset for offset in bank.offsets if max(map(abs, offset[1:])) <= 1])
-        votes = np.maximum(_box_sum(far > 0, core), _box_sum(far < 0, core))
-        votes /= np.maximum(_box_sum(seen, core), 0.6 * len(core))
+        counts = _box_sum(packed, core)
+        up, down, known, doubted = (counts >> 4 * digit & 15 for digit in range(4))
+        least = real(known).clip(0.6 * len(core)) * (0.4 + rate / 2)
         centres = np.flatnonzero(
-            (votes > 0.4 + rate / 2) & (_box_sum(faulty, core) > bank.doubted * len(core))
+            (np.maximum(up, down) > least) & (doubted > bank.doubted * len(core))
         )
         for part in np.array_split(centres, 1 + len(centres) * bank.shapes.size // 2**20):
             at, inside = around(part, own.shape, bank.offsets)
@@ -107,9 +110,14 @@ def _search(
 
 def _box_sum(array: Floats, box: Matrix) -> Floats:
     """At each position, the sum over the box that holds these offsets."""
-    lags = (np.arange(n) - np.arange(n)[:, None] for n in array.shape[1:])
-    stack, *space = (like(np.isin(lag, side), array) for lag, side in zip(lags, box.T, strict=True))
-    return np.asarray(across_planes(stack, across_space(space, real(array))))
+    for axis, side in enumerate(box.T, 1):
+        array, total = array.swapaxes(0, axis), np.zeros_like(array).swapaxes(0, axis)
+        for lag in (lag for lag in set(side) if abs(lag) < len(array)):
+            total[max(0, -lag) : len(array) - max(0, lag)] += array[
+                max(0, lag) : len(array) + min(0, lag)
+            ]
+        array = total.swapaxes(0, axis)
+    return array
 
 
 def _match(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.neighbours import Around, beside, directions, space_axes, touching
+from napari_mnn.solver.neighbours import Around, beside, directions, flood, space_axes, touching
 from napari_mnn.solver.outliers.screen import (
     LONG,
     NEAR,
@@ -16,6 +16,7 @@ from napari_mnn.solver.outliers.screen import (
     Floats,
     Mask,
     double_difference,
+    is_target,
     local_scale,
 )
 from napari_mnn.solver.outliers.sharpness import sharpness
@@ -59,14 +60,16 @@ def rare_faults(
     peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
     members = doubted.copy()
     if batch.is_stack:
-        members[doubted] = ~_is_shared(at, excess, noise)
-        peaks &= ~_lasts(at, estimate + left - beside(estimate), own)
+        members[doubted] = ~_is_shared(at, estimate + left, excess, noise)
+        detail = estimate + left - beside(estimate)
+        abrupt = single & at(batch.observed, lag=-1) & at(batch.observed, lag=1)
+        peaks &= ~_lasts(at, detail, own) & (abrupt | ~is_target(at, detail, batch.observed))
     found, seeds = np.zeros((2, *doubted.shape), bool)
     seeds[doubted] = peaks & at(members) & ~_is_common(at, doubted, np.abs(own))
     joined = touching(error.ndim, axes) | touching(error.ndim, [1])
     for side in (error > 0, error < 0):
         if (seeds & side).any():
-            found |= ndimage.binary_propagation(seeds & side, joined, members & side)
+            found |= flood(seeds & side, joined, members & side)
     return found
 
 
@@ -84,7 +87,7 @@ def _is_charge(batch: Batch, at: Around, estimate: Floats, error: Floats) -> Mas
     return np.asarray((error > 0) | (at(batch.values) < at(darkest) + ALIKE * error))
 
 
-def _is_shared(at: Around, excess: Floats, noise: Floats) -> Mask:
+def _is_shared(at: Around, light: Floats, excess: Floats, noise: Floats) -> Mask:
     """Whether a value lasts two planes, and the pixel beside it has the same trace."""
 
     def trace(step: Floats | None) -> Floats:
@@ -96,10 +99,10 @@ def _is_shared(at: Around, excess: Floats, noise: Floats) -> Mask:
 
     own = trace(None)
     shared = np.zeros(own.shape[1], bool)
-    for other in (
-        trace(s * step) for step in directions(excess) for s in (-1, 1) if step @ step == 1
-    ):
-        both = alike(own, other)
+    for step in (s * step for step in directions(excess) for s in (-1, 1) if step @ step == 1):
+        other = trace(step)
+        lit = (at(light) - at(light, step)) * own[2] < (1 - ALIKE) * own[2] ** 2
+        both = alike(own, other) & lit
         lengths = np.linalg.norm(own, axis=0) * np.linalg.norm(other, axis=0)
         same = (own * other).sum(axis=0) > SAME_TRACE * lengths
         shared |= same & both[2] & (both & alike(own, own[2]))[[1, 3]].any(axis=0)

@@ -49,7 +49,7 @@ class Traces:
         low, high = _extremes(sample[:, *self._ring(1)] - beside[:, None], rank)
         self._usual = nan_median(high - low, 0)
         self._gradual, self._changes = np.zeros((2, *self._middle.shape), int)
-        self._off, self._planes = np.zeros((2, len(self.heights)), int)
+        self._off, self._high, self._planes = np.zeros((3, len(self.heights)), int)
         self._length = 0
 
         off = (traces[:, :1] * self.heights >= self.heights**2 / 2) & (self.heights != 0)
@@ -82,6 +82,7 @@ class Traces:
         self._gradual += gentle.sum(axis=0)
         self._changes += (steps > 0).sum(axis=0)
         self._off += (traces[:, 0] * self.heights >= self.heights**2 / 4).sum(axis=0)
+        self._high += (traces[:, 0] * self.heights >= APART * self.heights**2).sum(axis=0)
         self._planes += np.isfinite(traces[:, 1]).sum(axis=0)
         self._length += len(planes)
 
@@ -96,7 +97,7 @@ class Traces:
         chance = np.minimum(
             rate * self._planes + 6 * (rate * self._planes) ** 0.5, 0.6 * self._planes
         )
-        lasting = self._off >= chance.clip(min(BRIEFEST, self._length))
+        lasting = (self._high >= chance) & (self._off >= min(BRIEFEST, self._length))
         clear = (self._stuck() | (self._isolated & lasting)) & (
             np.abs(self.heights) > (2 * self._usual).clip(3 * quantum)
         )
