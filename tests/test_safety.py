@@ -214,5 +214,5 @@ def test_every_kept_shape_keeps_its_height_among_impulses(scene, shape, rate):
 
 @pytest.mark.parametrize("rate", [0, 0.003, 0.01, 0.02])
 def test_the_smallest_line_keeps_its_height_among_a_few_impulses(scene, rate):
-    """Four values. Among more impulses some are hit, and the rest then match only as chance does."""
+    """Four values. Among more impulses some are hit, and the rest match only as chance does."""
     assert height_kept(scene, partial(narrow_lines, size=(2, 1, 2)), rate) > 0.95

@@ -22,6 +22,7 @@ from napari_mnn.solver.automatic.method import Automatic, default_tiles
 from napari_mnn.solver.paper.convex import Convex
 from napari_mnn.solver.paper.operators import resolve_kernel
 from napari_mnn.solver.sensor.instrument import Instrument
+from napari_mnn.storage.targets import flag
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 """`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
@@ -60,7 +61,7 @@ def restore(
     """Replace the detector's faults and fill gaps, choosing every weight from the data.
 
     A fault is confined to one exposure or one detector element, and did not pass through the
-    optics. Every other observed value is returned bit for bit, unless `denoise` or `stripes` is set.
+    optics. All other observed values return bit for bit, unless `denoise` or `stripes` is set.
 
     Parameters
     ----------
@@ -124,10 +125,10 @@ def restore(
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
     method = Automatic(
-        outliers=_flag("outliers", outliers),
+        outliers=flag("outliers", outliers),
         sensitivity=number("sensitivity", sensitivity),
-        defects=_flag("defects", defects),
-        denoise=_flag("denoise", denoise),
+        defects=flag("defects", defects),
+        denoise=flag("denoise", denoise),
         gain=None if gain is None else number("gain", gain),
         offset=None if offset is None else number("offset", offset, -math.inf),
     )
@@ -327,12 +328,6 @@ def _stopping(tol: float, max_num_iter: int) -> dict[str, Any]:
         "tol": number("tol", tol, inclusive=True),
         "max_num_iter": int(number("max_num_iter", max_num_iter, 1, inclusive=True)),
     }
-
-
-def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def _stripe_axis(stripes: str | None, axes: Axes) -> int | None:

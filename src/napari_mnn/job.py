@@ -25,7 +25,7 @@ from napari_mnn.result import Report, Result, __version__, open_result
 from napari_mnn.solver.arrays import check_device
 from napari_mnn.solver.sensor.findings import describe
 from napari_mnn.storage.results import claim_store
-from napari_mnn.storage.targets import check_overwrite
+from napari_mnn.storage.targets import flag
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     """Run a task. `options` are its own settings, for the report."""
     started, axes = time.perf_counter(), source.axes
     check_device(task.device)
-    check_overwrite(to.overwrite)
+    flag("overwrite", to.overwrite)
     width = axes.channels * float_type(source.image.dtype).itemsize // 4
     tiling = Tiling.plan(axes.extent, task.size, task.overlap, width)
     nodata = None if source.nodata is None else float(source.nodata)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_mnn.storage.inputs import clashes
 from napari_mnn.storage.layout import check_own_image, is_zarr
-from napari_mnn.storage.targets import check_local, check_overwrite, claimed, move_all, workspace
+from napari_mnn.storage.targets import check_local, claimed, flag, move_all, workspace
 
 
 def check_not_input(targets: Iterable[Path], inputs: Iterable[str | Path]) -> None:
@@ -44,7 +44,7 @@ def staged(
     (a header, a report) goes last. If the body raises, the parent is left as it was. `check` is a
     format's own reason to refuse. It is asked first, and again before the move.
     """
-    check_overwrite(overwrite)
+    flag("overwrite", overwrite)
     check_local(targets[-1])
     check_not_input(targets, inputs)
     if not (parent := targets[-1].parent).is_dir():

@@ -117,7 +117,7 @@ def touching(ndim: int, axes: Sequence[int]) -> NDArray[np.bool_]:
 def flood(
     seeds: NDArray[np.bool_], joined: NDArray[np.bool_], within: NDArray[np.bool_] | None = None
 ) -> NDArray[np.bool_]:
-    """SciPy's binary propagation `within` a mask, or else dilation, at the cost of the seeds alone."""
+    """Binary propagation `within` a mask, or else dilation. Quicker than SciPy's for few seeds."""
     found, steps = seeds.copy(), np.argwhere(joined).T[:, :, None] - 1
     front, last = np.flatnonzero(seeds), np.reshape(seeds.shape, (-1, 1, 1)) - 1
     while front.size:

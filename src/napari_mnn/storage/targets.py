@@ -24,10 +24,11 @@ def check_local(target: str | os.PathLike[str]) -> None:
         )
 
 
-def check_overwrite(overwrite: object) -> None:
+def flag(name: str, value: object) -> bool:
     """Refuse a value such as "no", which would count as true."""
-    if not isinstance(overwrite, bool | np.bool_):
-        raise TypeError(f"overwrite must be True or False, not {overwrite!r}.")
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 @contextmanager

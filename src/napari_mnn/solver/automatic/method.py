@@ -19,6 +19,9 @@ MAX_ROUNDS = 40
 TOLERANCE = 0.022
 """Stop when a round moves the estimate by this share of the error of a prediction."""
 
+ROUGH = 4
+"""Among gaps, a first solve at this many tolerances judges, and a second fills from the verdict."""
+
 
 @dataclass(frozen=True)
 class Automatic:
@@ -34,8 +37,8 @@ class Automatic:
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
         judge = Mixture(batch, self.defects) if self.outliers else None
         weight = real(batch.observed) if judge is None else judge.inlier
-        twice = judge is not None and batch.has_gaps  # fills must learn from what the judge spares
-        outcome, fit = _converge(batch, Rounds(batch, weight, judge), runtime, 4 if twice else 1)
+        twice = ROUGH * (judge is not None and batch.has_gaps)
+        outcome, fit = _converge(batch, Rounds(batch, weight, judge), runtime, twice or 1)
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
             variance = fit.variance / self.sensitivity

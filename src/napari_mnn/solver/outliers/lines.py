@@ -18,7 +18,7 @@ MOSTLY, EVEN = 0.8, 0.25
 
 
 def suspect_lines(batch: Batch, filled: Floats) -> Mask:
-    """Stretches that are stuck at one value or evenly offset, unlike the lines and planes nearby."""
+    """Stretches that are stuck or evenly offset, unlike the lines and planes nearby."""
     axes, found = space_axes(filled), np.zeros(filled.shape, bool)
     change = double_difference(batch, filled, (OUTSIDE, 2 * OUTSIDE), ())
     for along, across in (axes, axes[::-1]) if len(axes) == 2 else ():
@@ -68,7 +68,7 @@ def _offset(batch: Batch, values: Floats, change: Floats, along: int, across: in
         e * offset > offset**2 / 2 for e in (error, double_difference(batch, values, (), sides))
     )
     core &= shows & in_plane
-    at, step = Around(batch.planes, core), np.eye(values.ndim, dtype=int)[across, 2:]
+    at, step = Around(batch.planes, core), np.eye(values.ndim, dtype=np.intp)[across, 2:]
     bar = np.ones(len(at.index[0]), bool)
     for side in (-step, step):  # a flat top must end abruptly on both sides
         outward = np.array([at(offset, k * side) for k in range(1, OUTSIDE)]) / at(offset)

@@ -25,13 +25,14 @@ from napari_mnn.solver.neighbours import (
 )
 from napari_mnn.solver.outliers.sharpness import sharpness
 
-Floats, Mask = NDArray[Any], NDArray[np.bool_]
+Floats = NDArray[Any]
+Mask = NDArray[np.bool_]
 
 SEED, RIM = 8, 2.5
 """In σ: where a suspect starts, and how far it is followed (hysteresis thresholding)."""
 
 NEAR, WIDE, LONG = (1, 2), 3, 6
-"""Lags just outside a ray: in planes and pixels for a track, and in planes for a run in one pixel."""
+"""Lags just outside a ray: planes and pixels for a track, and planes for a run in one pixel."""
 
 
 def suspect_rays(batch: Batch, filled: Floats) -> tuple[Mask, Mask]:
@@ -58,7 +59,7 @@ def suspect_rays(batch: Batch, filled: Floats) -> tuple[Mask, Mask]:
 def is_target(at: Around, detail: Floats, observed: Mask) -> Mask:
     """Whether a pixel stands out in many planes, by varying amounts: a spectrum of its own."""
     tile, _, *space = at.index
-    trace, seen = (array[tile, :, *space] for array in (detail, observed))
+    trace, seen = (np.moveaxis(array, 1, -1)[tile, *space] for array in (detail, observed))
     ratio = trace / (at(detail)[:, None] + 1e-12)
     alike = seen & (ratio > 0.4) & (np.abs(ratio - 1) > 0.1)
     return np.asarray(alike.sum(axis=1) / seen.sum(axis=1) * detail.shape[1] > 2 * LONG)

@@ -65,7 +65,7 @@ def _grow_features(batch: Batch, estimate: Floats, faulty: Mask) -> Mask:
     rise = batch.values - estimate + double_difference(batch, estimate, (WIDE, LONG), sides)
     noise = np.sqrt(usual(own_detail(estimate) ** 2) + batch.floor**2)
     high = (np.abs(rise) > HIGH * noise) & ~(batch.pepper | batch.salt)
-    steps = [(sign * step, 0) for step in np.eye(len(sides), dtype=int) for sign in (-1, 1)]
+    steps = [(sign * step, 0) for step in np.eye(len(sides), dtype=np.intp) for sign in (-1, 1)]
     for _ in range(2):
         at, trusted = Around(batch.planes, faulty & high), batch.observed & ~faulty
         for step in *steps, (None, -1), (None, 1):
@@ -85,8 +85,9 @@ def _search(
     error, noise = (left + own) * seen, usual(own * own) + batch.floor**2
     rate = by_plane(batch.rates[..., 0], own) + 1e-3
     far = error * error > 4 * noise
+    # Four counts in one pass, as the hexadecimal digits of one sum.
     flags = far & (error > 0), far & (error < 0), seen, faulty
-    packed = sum(flag.astype(np.uint16) << 4 * digit for digit, flag in enumerate(flags))
+    packed = np.add.reduce([flag * np.uint16(16**k) for k, flag in enumerate(flags)], 0, np.uint16)
     settings = np.broadcast_arrays(noise, rate, per_tile(batch.span, own))
     for bank in banks:
         # Most of a window's core must be over 2 σ off to one side.

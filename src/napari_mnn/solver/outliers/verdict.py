@@ -60,7 +60,7 @@ def rare_faults(
     peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
     members = doubted.copy()
     if batch.is_stack:
-        members[doubted] = ~_is_shared(at, estimate + left, excess, noise)
+        members[doubted] = ~_is_shared(at, estimate + left, own, excess, noise)
         detail = estimate + left - beside(estimate)
         abrupt = single & at(batch.observed, lag=-1) & at(batch.observed, lag=1)
         peaks &= ~_lasts(at, detail, own) & (abrupt | ~is_target(at, detail, batch.observed))
@@ -70,7 +70,7 @@ def rare_faults(
     for side in (error > 0, error < 0):
         if (seeds & side).any():
             found |= flood(seeds & side, joined, members & side)
-    return found
+    return np.asarray(found)
 
 
 def _stands_out(batch: Batch, at: Around, estimate: Floats, alone: Mask) -> Mask:
@@ -87,7 +87,7 @@ def _is_charge(batch: Batch, at: Around, estimate: Floats, error: Floats) -> Mas
     return np.asarray((error > 0) | (at(batch.values) < at(darkest) + ALIKE * error))
 
 
-def _is_shared(at: Around, light: Floats, excess: Floats, noise: Floats) -> Mask:
+def _is_shared(at: Around, light: Floats, error: Floats, excess: Floats, noise: Floats) -> Mask:
     """Whether a value lasts two planes, and the pixel beside it has the same trace."""
 
     def trace(step: Floats | None) -> Floats:
@@ -101,7 +101,7 @@ def _is_shared(at: Around, light: Floats, excess: Floats, noise: Floats) -> Mask
     shared = np.zeros(own.shape[1], bool)
     for step in (s * step for step in directions(excess) for s in (-1, 1) if step @ step == 1):
         other = trace(step)
-        lit = (at(light) - at(light, step)) * own[2] < (1 - ALIKE) * own[2] ** 2
+        lit = (at(light) - at(light, step)) / error < SAME_TRACE  # in the plane itself too
         both = alike(own, other) & lit
         lengths = np.linalg.norm(own, axis=0) * np.linalg.norm(other, axis=0)
         same = (own * other).sum(axis=0) > SAME_TRACE * lengths
@@ -122,7 +122,7 @@ def _lasts(at: Around, detail: Floats, error: Floats) -> Mask:
 
 
 def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
-    """Whether errors of this size crowd a value's plane, as faults would not: an a-contrario test."""
+    """An a-contrario test: whether like errors crowd a value's plane, as faults would not."""
     labels = at(ndimage.label(doubted, touching(doubted.ndim, range(1, doubted.ndim)))[0]) - 1
     order = np.argsort(-size, kind="stable")
     peaks = order[np.unique(labels[order], return_index=True)[1]]
@@ -138,4 +138,4 @@ def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
 
     planes = doubted.shape[1]
     chance = special.bdtrc(rivals(tile * planes + plane) - 1, rivals(tile), 1 / planes)
-    return np.asarray(chance < CHANCE)[labels]
+    return np.asarray(chance[labels] < CHANCE)

@@ -20,7 +20,7 @@ BLUR_MARGIN = 0.85
 """A fault must be this much narrower than the stack's usual spot."""
 
 RUN, CHANGED = 256, 1.25
-"""A long stack is calibrated in runs of planes, anew when their roughness changes by this factor."""
+"""A long stack is calibrated in runs of planes, anew when roughness changes by this factor."""
 
 
 class Calibrator:
@@ -31,7 +31,7 @@ class Calibrator:
     table
         The calibration of each plane.
     figures
-        For the report: those of the first run that holds anything, and the blank and repeated planes.
+        For the report: those of the first run that holds anything, and blank and repeated planes.
     """
 
     def __init__(self, length: int, space: tuple[int, ...]) -> None:
@@ -82,7 +82,7 @@ def _patches(space: tuple[int, ...], pixels: int) -> NDArray[np.intp]:
     corners = np.ravel_multi_index(np.transpose(list(itertools.product(*starts))), space)
     count = max(FEWEST_PATCHES, pixels // math.prod(sides))
     corners = np.random.default_rng(0).permutation(corners)[:count]
-    return np.add.outer(corners, np.ravel_multi_index(np.indices(sides), space))
+    return np.asarray(np.add.outer(corners, np.ravel_multi_index(np.indices(sides), space)))
 
 
 def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
@@ -104,11 +104,11 @@ def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
 
     piled = [patches == level for level in levels]
     plain = seen & ~(piled[0] | piled[1])
-    for kind, (pile, level) in enumerate(zip(piled, levels, strict=True)):
+    for kind, (pile, mark) in enumerate(zip(piled, levels, strict=True)):
         if pile.any():
             least = max(step, photon_transfer(np.where(plain, values, np.nan))[0]["gain"])
-            rate = probes.pile_rate(pile, (level - bottom) / span, plain, seen, least)
-            table["rates"][:, 1 + kind], table["piles"][rate > 0, kind] = rate, level
+            rate = probes.pile_rate(pile, (mark - bottom) / span, plain, seen, least)
+            table["rates"][:, 1 + kind], table["piles"][rate > 0, kind] = rate, mark
     for kind, pile in enumerate(piled, 1):
         seen &= ~pile | by_plane(table["rates"][None, :, kind] == 0, seen)
     if levels[0] == ordered[0] < ordered[-1]:

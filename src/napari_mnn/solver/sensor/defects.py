@@ -18,7 +18,8 @@ from napari_mnn.solver.neighbours import beside
 from napari_mnn.solver.robust import nan_median, typical
 from napari_mnn.solver.sensor.traces import BRIEFEST, Traces, without_impulses
 
-Array, Mask = NDArray[Any], NDArray[np.bool_]
+Array = NDArray[Any]
+Mask = NDArray[np.bool_]
 
 THRESHOLD = 5.0
 WINDOW, TILE, MARGIN = 5, 48, 4

@@ -81,4 +81,4 @@ def _sentences(report: dict[str, Any]) -> Iterator[str]:
         if planes := report[name]:
             more = f" and {len(planes) - LISTED:,} more" * (len(planes) > LISTED)
             listed = ", ".join(map(str, planes[:LISTED]))
-            yield f"{what} planes: {listed}{more}. They are left; mark them as missing to fill them."
+            yield f"{what} planes: {listed}{more}. Mark them as missing to fill them."

@@ -15,7 +15,8 @@ from napari_mnn.solver.neighbours import Vicinity, beside, moved, rough_fill, sh
 from napari_mnn.solver.outliers.scale import local_variance, tamed
 from napari_mnn.solver.robust import nan_median
 
-Floats, Mask = NDArray[Any], NDArray[np.bool_]
+Floats = NDArray[Any]
+Mask = NDArray[np.bool_]
 
 GROSS = 0.25
 """An error of this share of the range is more than texture."""

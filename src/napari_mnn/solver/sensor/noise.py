@@ -40,10 +40,10 @@ def photon_transfer(patches: Floats) -> tuple[dict[str, float], Floats]:
     """
     axes = [axis for axis in (1, patches.ndim - 1) if patches.shape[axis] > 1]
     light, difference = _cells(patches, axes)
-    beside = [moved(light, axis, lag) for axis in space_axes(light) for lag in (-1, 1)]
+    around = [moved(light, axis, lag) for axis in space_axes(light) for lag in (-1, 1)]
     light, square, beside = (
         a.swapaxes(0, 1).reshape(a.shape[1], -1)
-        for a in (light, difference**2, np.fmax.reduce(beside or [0 * light]))
+        for a in (light, difference**2, np.fmax.reduce(around or [0 * light]))
     )
     known = np.isfinite(square)
     if not (axes and known.any()):
@@ -81,7 +81,7 @@ def correlations(patches: Floats) -> list[float]:
 def blur(patches: Floats, noise: float) -> float | None:
     """The σ of the peaks that appear quickly, last two planes and light the pixels beside them.
 
-    No fault does all that. A Gaussian's neighbours have exp(-1 / 2σ²) of its height, in geometric mean.
+    No fault does all that. In geometric mean, a Gaussian's neighbours are exp(-1 / 2σ²) as high.
     """
     lasting = np.minimum(patches[:, 2:-1], patches[:, 3:]) - patches[:, :-3]
     axes = [axis for axis in range(2, patches.ndim) if patches.shape[axis] > 6]

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from napari_mnn.solver.neighbours import median_of, moved
 from napari_mnn.solver.robust import nan_median
 
-Floats, Mask = NDArray[Any], NDArray[np.bool_]
+Floats = NDArray[Any]
+Mask = NDArray[np.bool_]
 
 MIDDLE, STEP, GRADUAL = 0.3, 0.25, 0.1
 """A trace is gradual where three values running lie this near its middle and to each other, as
