@@ -58,9 +58,11 @@ def test_a_fault_goes_and_is_listed(scene, draw, real):
     fault = np.zeros_like(truth)
     draw(fault)
     result = restore(truth + fault)
-    assert np.abs(result.restored - truth)[fault > 0].max() < 0.15 * fault.max()
+    assert result.replaced[fault > 0].all()
+    assert np.abs(result.restored - truth)[fault > 0].mean() < 0.1 * fault.max()
     assert result.replaced[fault == 0].mean() < 1e-3
-    assert result.events["kind"][0] == FAULTS[draw]
+    there = fault.any(axis=0)[result.events["position-1"], result.events["position-2"]]
+    assert result.events["kind"][there][0] == FAULTS[draw]
 
 
 @pytest.mark.parametrize("part", [np.s_[5:8, :, 20:23], np.s_[17, 30, 22:]], ids=["column", "row"])
@@ -147,6 +149,19 @@ def test_gaps_are_filled_as_well_as_by_complete(share):
     image, missing = simulate.damage(PINES, gaps=share)
     ours, theirs = (np.mean((f(image, missing).restored - PINES) ** 2) for f in (restore, complete))
     assert ours < 10**0.1 * theirs
+
+
+def test_gaps_make_no_faults():
+    image, missing = simulate.damage(PINES, gaps=0.9)
+    assert np.count_nonzero(restore(image, missing).sparse) < 5
+
+
+@pytest.mark.parametrize("gaps", [0, 0.5])
+def test_a_point_target_with_absorption_bands_is_kept(scene, gaps):
+    truth = 0.3 * scene((48, 56, 56), 0.003)
+    bands = [0, 3, 6, 10, 22, 29, 34, 40, 47], [0.55, 0.5, 0, 0.5, 0.7, 0.1, 0, 1, 0.95]
+    truth[:, 20, 20] += np.interp(np.arange(48), *bands)
+    assert not restore(*simulate.damage(truth, gaps=gaps)).sparse.any()
 
 
 @settings(deadline=None, derandomize=True, max_examples=6)

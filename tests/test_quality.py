@@ -31,6 +31,37 @@ def test_damage_is_repaired(scene, damage, error):
     assert rms(result.restored - truth) < error
 
 
+@pytest.mark.parametrize("rate", [0.6, 0.7])
+def test_a_majority_of_impulses_goes_from_a_dark_scene(scene, rate):
+    truth = scene(SHAPE, 0.003) * np.linspace(0, 1, 56) ** 3
+    assert rms(restore(simulate.damage(truth, impulses=rate).image).restored - truth) < 0.012
+
+
+def test_a_clipped_scene_is_told_from_dense_salt_and_pepper(scene):
+    truth = np.clip(scene((30, 60, 60), 0.005) * 900 - 300, 0, 255)
+    assert rms(restore(simulate.damage(truth, salt_and_pepper=0.7).image).restored - truth) < 7
+
+
+def test_gaps_in_small_features_are_filled_from_them(scene):
+    truth = scene((48, 56, 56), 0.003)[:32]
+    truth[10:12, 8:11, 8:11] += 0.5
+    truth[20:23, 30:32, 30:33] += 0.5
+    assert rms(restore(*simulate.damage(truth, gaps=0.3)).restored - truth) < 0.003
+
+
+def test_fills_follow_brief_events(scene):
+    truth, bump = 0.1 * scene((48, 56, 56), 0.003)[:32], np.hanning(8)
+    for plane, y, x in np.random.default_rng(0).integers(0, (26, 48, 48), (20, 3)):
+        truth[plane : plane + 6, y : y + 8, x : x + 8] += np.einsum("i,j,k", bump[1:-1], bump, bump)
+    assert rms(restore(*simulate.damage(truth, gaps=0.7), outliers=False).restored - truth) < 0.0032
+
+
+def test_a_hole_in_every_plane_is_filled(scene):
+    truth, missing = scene(SHAPE, 0.003), np.zeros((56, 56), bool)
+    missing[20:30, 10:22] = True
+    assert rms((restore(truth, missing).restored - truth)[:, missing]) < 0.029
+
+
 @pytest.mark.parametrize("planes", [[9], [0, 1], [4, 17, 18, 30]], ids=str)
 @pytest.mark.parametrize("damage", [{"impulses": 0.4}, {"salt_and_pepper": 0.6}], ids=str)
 def test_dense_damage_in_a_few_planes_is_repaired(scene, damage, planes):

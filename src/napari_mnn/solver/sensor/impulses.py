@@ -31,7 +31,7 @@ FOLLOWS = 0.15
 FAR = 6
 """In σ of the local noise."""
 
-RAREST, HOPELESS = 0.002, 0.8
+RAREST, HOPELESS = 0.002, 0.88
 """Rarer impulses need no rate, and commoner ones are simply the data."""
 
 
@@ -67,12 +67,12 @@ class Probes:
 
     def even_rate(self, level: Floats, seen: Mask) -> Floats:
         """The rate of values that are spread evenly over the range and do not follow the light."""
-        error = self._values - level
-        below, above = (level - GROSS).clip(0, 1), (1 - level - GROSS).clip(0, 1)
-        inner = seen & self._inner
-        gross = inner & (np.abs(error) > GROSS)
-        outer = gross & (2 * (np.abs(error) - GROSS) > np.where(error > 0, above, below))
-        rate = self._scattered(2 * real(outer) / (below + above), inner, inner)
+        # Only the side with more room counts: among very many impulses, the scene lies on the other.
+        error = np.where(level < 0.5, self._values - level, level - self._values)
+        room, inner = (0.5 + np.abs(level - 0.5)).clip(0, 1) - GROSS, seen & self._inner
+        gross = inner & (error > GROSS)
+        outer = gross & (2 * (error - GROSS) > room)
+        rate = self._scattered(2 * real(outer) / room, inner, inner)
         dark = inner & (level < 0.5)
         top, light = dark & (self._values > 1 - GROSS), self._around(self._values, dark, seen)
         sums = np.array([_total(part) for part in (outer, gross, dark, top, top * light, light**2)])
@@ -114,5 +114,5 @@ def _total(array: NDArray[Any]) -> Floats:
 def _alike(rate: Floats, error: Any = 0.0) -> Mask:
     """Planes × planes: whether their rates agree, so that their counts can be pooled."""
     rate, error = np.broadcast_arrays(rate, error)
-    slack = RAREST + np.add.outer(rate, rate) / 4 + 3 * np.hypot.outer(error, error)
+    slack = RAREST + np.add.outer(rate, rate) / 4 + 2 * np.hypot.outer(error, error)
     return np.asarray(np.abs(np.subtract.outer(rate, rate)) < slack)

@@ -76,7 +76,7 @@ class Traces:
 
     def follow(self, planes: Floats) -> None:
         """Take the next planes."""
-        traces = self._read(planes)[0]
+        traces = _closed_up(self._read(planes)[0])
         steps = np.abs(np.diff(traces, axis=0))
         gentle = (np.abs(traces - self._middle) < MIDDLE * self._range)[1:-1]
         gentle &= np.maximum(steps[1:], steps[:-1]) < STEP * self._range
@@ -131,8 +131,16 @@ def without_impulses(planes: Floats) -> Floats:
     return np.asarray(median_of([moved(planes, 0, -1), planes, moved(planes, 0, 1)]))
 
 
+def _closed_up(traces: Floats) -> Floats:
+    """With the gaps along the first axis moved to its end."""
+    gaps = np.isnan(traces)
+    return np.take_along_axis(traces, gaps.argsort(0, stable=True), 0) if gaps.any() else traces
+
+
 def _extremes(traces: Floats, rank: int) -> tuple[Floats, Floats]:
-    """Along the first axis, the values that `rank` others lie below, and above."""
-    traces = np.where(np.isnan(traces), nan_median(traces, 0), traces)
-    ordered = np.sort(without_impulses(traces), axis=0)
-    return ordered[rank], ordered[-1 - rank]
+    """Along the first axis, the values that `rank` others lie below, and above; fewer in gaps."""
+    ordered = np.sort(without_impulses(_closed_up(traces)), axis=0)
+    count = np.isfinite(ordered).sum(axis=0, keepdims=True)
+    skip = rank * count // len(ordered)
+    low, high = (np.take_along_axis(ordered, at, 0)[0] for at in (skip, count - 1 - skip))
+    return low, high
