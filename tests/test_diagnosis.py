@@ -44,6 +44,13 @@ def test_the_rate_of_impulses_is_measured(scene, kind, rate):
     assert sum(diagnose(image).report["impulses"].values()) == pytest.approx(rate, rel=0.2)
 
 
+def test_moving_texture_does_not_hide_impulses(scene):
+    image = scene(SHAPE, 0.005)
+    image[:, :, :8] = np.random.default_rng(1).choice([0.02, 0.98], (32, 48, 8))
+    found = diagnose(simulate.damage(image + scene(SHAPE) / 50, impulses=0.05).image)
+    assert found.report["impulses"]["random"] == pytest.approx(0.05, rel=0.3)
+
+
 def test_gaps_look_like_neither_impulses_nor_defects(scene):
     found = diagnose(*simulate.damage(scene((64, 48, 48), 0.05), gaps=0.95))
     assert not any(found.report["impulses"].values())

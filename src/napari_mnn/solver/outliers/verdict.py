@@ -56,7 +56,7 @@ def rare_faults(
     wing = np.abs(height) * np.exp(-2 / at(batch.blur) ** 2)  # of a real spot, in that ground
     edge, tip = sharpness(batch, at, estimate + left, wing, ground)
     sharp, top = sharpness(batch, at, excess, at(noise))
-    in_plane = alone & tip & (height / own > 0.5)
+    in_plane = alone & tip & (height / own > 0.5) & sharpness(batch, at, excess, 0)[0]
     peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
     members = doubted.copy()
     if batch.is_stack:

@@ -28,6 +28,9 @@ A noise's tail thins out, and counts take only a few values."""
 FOLLOWS = 0.15
 """Bright values follow the scene if they lie this many σ into its lighter places, on average."""
 
+QUIET = 0.8
+"""The share of the places in which those are counted."""
+
 FAR = 6
 """In σ of the local noise."""
 
@@ -70,6 +73,9 @@ class Probes:
         # Only the side with more room counts: among very many impulses, the scene lies on the other.
         error = np.where(level < 0.5, self._values - level, level - self._values)
         room, inner = (0.5 + np.abs(level - 0.5)).clip(0, 1) - GROSS, seen & self._inner
+        # Fine texture that moves makes such errors too, but only in some places.
+        busy = self._around(real(np.abs(self._values - level).clip(0, GROSS)), inner, seen)
+        inner = inner & (busy <= np.quantile(busy, QUIET))
         gross = inner & (error > GROSS)
         outer = gross & (2 * (error - GROSS) > room)
         rate = self._scattered(2 * real(outer) / room, inner, inner)
@@ -104,7 +110,9 @@ class Probes:
         chance = 3 * (square * variance / (count + 1e-6)) ** 0.5
         rate = total - 2 * (covariance - chance).clip(0) * (count / (variance + 1e-20)) ** 0.5
         rate = (rate - 2 * square**0.5) / (count + 10)  # only what is sure
-        return np.asarray(np.where((rate > RAREST) & (total < HOPELESS * count), rate, 0))
+        return np.asarray(
+            np.where((rate > RAREST) & (total + count**0.5 < HOPELESS * count), rate, 0)
+        )
 
 
 def _total(array: NDArray[Any]) -> Floats:
