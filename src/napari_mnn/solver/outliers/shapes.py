@@ -24,7 +24,7 @@ MISFIT = 0.1
 EVIDENCE = 12
 """The log-odds that a shape needs: a few chance clusters in a million values reach it."""
 
-CLOSE, HIGH = 3, 36
+CLOSE, HIGH = 3, 24
 """In σ: how closely a value must follow a feature beside it, and how high that must be."""
 
 CLUSTERED = 0.3

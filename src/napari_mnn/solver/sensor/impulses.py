@@ -28,9 +28,6 @@ A noise's tail thins out, and counts take only a few values."""
 FOLLOWS = 0.15
 """Bright values follow the scene if they lie this many σ into its lighter places, on average."""
 
-QUIET = 0.8
-"""The share of the places in which those are counted."""
-
 FAR = 6
 """In σ of the local noise."""
 
@@ -73,9 +70,10 @@ class Probes:
         # Only the side with more room counts: among very many impulses, the scene lies on the other.
         error = np.where(level < 0.5, self._values - level, level - self._values)
         room, inner = (0.5 + np.abs(level - 0.5)).clip(0, 1) - GROSS, seen & self._inner
-        # Fine texture that moves makes such errors too, but only in some places.
-        busy = self._around(real(np.abs(self._values - level).clip(0, GROSS)), inner, seen)
-        inner = inner & (busy <= np.quantile(busy, QUIET))
+        # Fine texture that moves makes such errors too, but in the same pixels again and again.
+        busy = np.sum(inner & (np.abs(error) > GROSS), axis=1, keepdims=True)
+        usual = np.median(busy[..., self._inner]) + 1
+        inner = inner & (busy < usual + 3 * usual**0.5)
         gross = inner & (error > GROSS)
         outer = gross & (2 * (error - GROSS) > room)
         rate = self._scattered(2 * real(outer) / room, inner, inner)
