@@ -76,7 +76,7 @@ class Around:
     def __init__(self, planes: NDArray[np.intp], mask: NDArray[np.bool_]) -> None:
         self.index = np.unravel_index(np.flatnonzero(mask), mask.shape)
         self._shape, self._space = mask.shape, np.array(self.index[2:])
-        self._moved: dict[bytes, NDArray[np.intp]] = {}
+        self._moved: dict[tuple[bytes | None, int], Any] = {}
         self._last = np.array(mask.shape[2:])[:, None] - 1
         self._planes = planes
 
@@ -87,14 +87,15 @@ class Around:
     def __call__(
         self, array: NDArray[Any], step: NDArray[np.intp] | None = None, lag: int = 0
     ) -> NDArray[Any]:
-        tile, plane, space = *self.index[:2], self._space
-        if step is not None:
-            if (key := step.tobytes()) not in self._moved:
-                there = space + np.outer(step, 2 * self.inside(step) - 1)
-                self._moved[key] = there.clip(0, self._last)
-            space = self._moved[key]
-        plane = other_planes(self._planes, lag)[plane] if lag else plane
-        return np.asarray(np.broadcast_to(array, self._shape)[tile, plane, *space])
+        key = None if step is None else step.tobytes(), lag
+        if key not in self._moved:
+            tile, plane, space = *self.index[:2], self._space
+            if step is not None:
+                space = (space + np.outer(step, 2 * self.inside(step) - 1)).clip(0, self._last)
+            plane = other_planes(self._planes, lag)[plane] if lag else plane
+            self._moved[key] = np.ravel_multi_index((tile, plane, *space), self._shape)
+        whole = array if array.shape == self._shape else np.broadcast_to(array, self._shape)
+        return np.asarray(whole.flat[self._moved[key]])
 
 
 def space_axes(array: Array) -> list[int]:
