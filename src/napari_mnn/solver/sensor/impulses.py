@@ -67,7 +67,7 @@ class Probes:
 
     def even_rate(self, level: Floats, seen: Mask) -> Floats:
         """The rate of values that are spread evenly over the range and do not follow the light."""
-        # Only the side with more room counts: among very many impulses, the scene lies on the other.
+        # Only the side with more room counts: among many impulses, the scene lies on the other.
         error = np.where(level < 0.5, self._values - level, level - self._values)
         room, inner = (0.5 + np.abs(level - 0.5)).clip(0, 1) - GROSS, seen & self._inner
         # Fine texture that moves makes such errors too, but in the same pixels again and again.
