@@ -140,6 +140,7 @@ def restore(
             f"A tile of {planes * axes.channels} planes and {sides} pixels is over the limit of "
             f"{LONGEST_SIDE} a side. Use a smaller tile, and `axis` for bands, not `channel_axis`."
         )
+    along = _stripe_axis(stripes, axes)
     task = Task(
         method,
         size,
@@ -147,8 +148,8 @@ def restore(
         device,
         rewrites=method.denoise,
         noise=method.denoise or stripes is not None,
-        stripes=_stripe_axis(stripes, axes),
-        instrument=_measuring(diagnosis, source, method, _stripe_axis(stripes, axes)),
+        stripes=along,
+        instrument=_measuring(diagnosis, source, method, along),
     )
     settings = vars(method) | {"stripes": stripes}
     return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))

@@ -11,6 +11,7 @@ from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.chunks import pieces
 from napari_mnn.solver.batch import DENSE
 from napari_mnn.solver.outliers.lines import LENGTH
+from napari_mnn.solver.robust import group_peaks
 from napari_mnn.solver.sensor.instrument import Instrument
 
 Events = dict[str, NDArray[Any]]
@@ -60,7 +61,7 @@ def _grouped(
     at: NDArray[Any], heights: NDArray[Any], alone: NDArray[np.bool_], axes: Axes
 ) -> tuple[NDArray[Any], ...]:
     labels = _labels(at, alone, axes)
-    peaks, size = _peaks(labels, heights), np.bincount(labels)
+    peaks, size = group_peaks(labels, heights), np.bincount(labels)
     line = np.zeros(len(size), bool)
     for along in axes.spatial if len(axes.spatial) == 2 else ():
         (long,) = np.nonzero(size[labels] >= LENGTH)
@@ -76,7 +77,7 @@ def _defects(axes: Axes, instruments: Instruments) -> Iterator[tuple[NDArray[Any
         if len(found.defects):
             at, heights = _places(axes, problem, found), found.defects["height"]
             labels = _labels(at, np.zeros(len(at), bool), axes)
-            peaks = _peaks(labels, heights)
+            peaks = group_peaks(labels, heights)
             size = np.bincount(labels) * axes.extent[0]
             yield np.full(len(peaks), "defect"), at[peaks], size, heights[peaks]
 
@@ -101,9 +102,3 @@ def _labels(at: NDArray[Any], alone: NDArray[np.bool_], axes: Axes) -> NDArray[n
     pairs = joining[KDTree(at[joining] * spacing).query_pairs(1, math.inf, output_type="ndarray")]
     graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(at), len(at)))
     return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.intp)
-
-
-def _peaks(labels: NDArray[np.intp], heights: NDArray[Any]) -> NDArray[np.intp]:
-    """The index of each group's highest value."""
-    order = np.argsort(-np.abs(heights), kind="stable")
-    return np.asarray(order[np.unique(labels[order], return_index=True)[1]])

@@ -1,4 +1,4 @@
-"""Medians that skip NaN."""
+"""Medians that skip NaN, and the peaks of groups."""
 
 from typing import Any
 
@@ -19,3 +19,9 @@ def typical(values: NDArray[Any]) -> float:
     sizes = np.abs(values)
     sizes = sizes[sizes > 0]
     return float(np.partition(sizes, sizes.size // 2)[sizes.size // 2]) if sizes.size else 0.0
+
+
+def group_peaks(labels: NDArray[Any], heights: NDArray[Any]) -> NDArray[np.intp]:
+    """The index of each label's largest height, of either sign."""
+    order = np.argsort(-np.abs(heights), kind="stable")
+    return np.asarray(order[np.unique(labels[order], return_index=True)[1]])

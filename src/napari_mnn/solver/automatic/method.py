@@ -1,4 +1,4 @@
-"""The method behind `restore`: rounds of weighted solves, a review, and a local step."""
+"""The method behind `restore`: rounds of weighted solves, a decision, and a local step."""
 
 import math
 from dataclasses import dataclass
@@ -37,8 +37,10 @@ class Automatic:
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
         judge = Mixture(batch, self.defects) if self.outliers else None
         weight = real(batch.observed) if judge is None else judge.inlier
-        twice = ROUGH * (judge is not None and batch.has_gaps)
-        outcome, fit = _converge(batch, Rounds(batch, weight, judge), runtime, twice or 1)
+        twice = judge is not None and batch.has_gaps
+        outcome, fit = _converge(
+            batch, Rounds(batch, weight, judge), runtime, ROUGH if twice else 1
+        )
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
             variance = fit.variance / self.sensitivity

@@ -20,8 +20,10 @@ MOSTLY, EVEN = 0.8, 0.25
 def suspect_lines(batch: Batch, filled: Floats) -> Mask:
     """Stretches that are stuck or evenly offset, unlike the lines and planes nearby."""
     axes, found = space_axes(filled), np.zeros(filled.shape, bool)
+    if len(axes) != 2:
+        return found
     change = double_difference(batch, filled, (OUTSIDE, 2 * OUTSIDE), ())
-    for along, across in (axes, axes[::-1]) if len(axes) == 2 else ():
+    for along, across in axes, axes[::-1]:
         if filled.shape[along] >= LENGTH and filled.shape[across] > 2 * OUTSIDE:
             found |= _stuck(batch, filled, along, across)
             found |= _offset(batch, filled, change, along, across)

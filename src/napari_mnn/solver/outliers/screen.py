@@ -39,15 +39,16 @@ def suspect_rays(batch: Batch, filled: Floats) -> tuple[Mask, Mask]:
     """Return what may be a ray of several values, and that with the values next to it."""
     axes, open_ = space_axes(filled), batch.observed & ~batch.keep & batch.sparse
     found, near = np.zeros((2, *filled.shape), bool)
-    for stack, space, spreads in ((NEAR, WIDE, axes), ((LONG, 2 * LONG), 1, [1])) * int(
-        open_.any()
-    ):
+    if not open_.any():
+        return found, near
+    detail = filled - beside(filled)
+    for stack, space, spreads in (NEAR, WIDE, axes), ((LONG, 2 * LONG), 1, [1]):
         error = double_difference(batch, filled, stack, [(axis, space) for axis in axes]) * open_
         scale, joined = local_scale(batch, error, stack[0]), touching(filled.ndim, spreads)
         seeds = np.abs(error) > SEED * scale
         at = Around(batch.planes, seeds)
         sharp, peak = sharpness(batch, at, error, at(scale))
-        seeds[seeds] = sharp & peak & ~is_target(at, filled - beside(filled), batch.observed)
+        seeds[seeds] = sharp & peak & ~is_target(at, detail, batch.observed)
         for side in (error, -error):
             if (own := seeds & (side > 0)).any():
                 cluster = flood(own, joined, side > RIM * scale)

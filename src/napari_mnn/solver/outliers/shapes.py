@@ -44,26 +44,23 @@ def recover_shapes(batch: Batch, estimate: Floats, faulty: Mask) -> tuple[Floats
     """Return what features add to `estimate`, and the `faulty` values that are no part of one."""
     added, surest = np.zeros((2, faulty.size), np.float32)
     fitting, axes = np.zeros(faulty.size, bool), estimate.ndim - 2
-    for own, banks in (
-        (own_detail(estimate), _brief(axes)),
-        (estimate - beside(estimate), _broad(axes)),
-    ):
-        for at, evidence, value, fits in _search(
-            batch, batch.values - estimate, own, faulty, banks
-        ):
+    left, unshared = batch.values - estimate, own_detail(estimate)
+    detail = estimate - beside(estimate)
+    noise, texture = (usual(own * own) + batch.floor**2 for own in (unshared, detail))
+    for own, variance, banks in (unshared, noise, _brief(axes)), (detail, texture, _broad(axes)):
+        for at, evidence, value, fits in _search(batch, left, own, variance, faulty, banks):
             fitting[at[fits]] = True
             np.maximum.at(surest, at, evidence)
             won = evidence == surest[at]
             added[at[won]] = value[won]
     faulty = faulty & ~fitting.reshape(faulty.shape)
-    return added.reshape(faulty.shape), _grow_features(batch, estimate, faulty)
+    return added.reshape(faulty.shape), _grow_features(batch, estimate, np.sqrt(noise), faulty)
 
 
-def _grow_features(batch: Batch, estimate: Floats, faulty: Mask) -> Mask:
+def _grow_features(batch: Batch, estimate: Floats, noise: Floats, faulty: Mask) -> Mask:
     """Region growing: take back what rises exactly as a trusted value beside it does."""
     sides = [(axis, WIDE) for axis in space_axes(estimate)]
     rise = batch.values - estimate + double_difference(batch, estimate, (WIDE, LONG), sides)
-    noise = np.sqrt(usual(own_detail(estimate) ** 2) + batch.floor**2)
     high = (np.abs(rise) > HIGH * noise) & ~(batch.pepper | batch.salt)
     steps = [(sign * step, 0) for step in np.eye(len(sides), dtype=np.intp) for sign in (-1, 1)]
     for _ in range(2):
@@ -75,14 +72,15 @@ def _grow_features(batch: Batch, estimate: Floats, faulty: Mask) -> Mask:
 
 
 def _search(
-    batch: Batch, left: Floats, own: Floats, faulty: Mask, banks: list[Bank]
+    batch: Batch, left: Floats, own: Floats, noise: Floats, faulty: Mask, banks: list[Bank]
 ) -> Iterator[list[Floats]]:
     """Match shapes to what is `left` of the values plus the detail that the estimate has, `own`.
 
-    Yields flat positions in features, their log-odds, what they add, and whether the values fit.
+    `noise` is the usual square of that. Yields flat positions in features, their log-odds, what
+    they add, and whether the values fit.
     """
     seen = batch.observed & ~((batch.pepper | batch.salt) & faulty)  # those say nothing
-    error, noise = (left + own) * seen, usual(own * own) + batch.floor**2
+    error = (left + own) * seen
     rate = by_plane(batch.rates[..., 0], own) + 1e-3
     far = error * error > 4 * noise
     # Four counts in one pass, as the hexadecimal digits of one sum.
@@ -113,10 +111,9 @@ def _box_sum(array: Floats, box: Matrix) -> Floats:
     """At each position, the sum over the box that holds these offsets."""
     for axis, side in enumerate(box.T, 1):
         array, total = array.swapaxes(0, axis), np.zeros_like(array).swapaxes(0, axis)
-        for lag in (lag for lag in set(side) if abs(lag) < len(array)):
-            total[max(0, -lag) : len(array) - max(0, lag)] += array[
-                max(0, lag) : len(array) + min(0, lag)
-            ]
+        for lag in set(side):
+            count, ahead, behind = max(0, len(array) - abs(lag)), max(0, lag), max(0, -lag)
+            total[behind : behind + count] += array[ahead : ahead + count]
         array = total.swapaxes(0, axis)
     return array
 

@@ -20,6 +20,7 @@ from napari_mnn.solver.outliers.screen import (
     local_scale,
 )
 from napari_mnn.solver.outliers.sharpness import sharpness
+from napari_mnn.solver.robust import group_peaks
 
 SURE, BLATANT = 6, 30
 """In σ: how far a fault's peak lies from its prediction, and if its context casts doubt on that."""
@@ -40,9 +41,8 @@ def rare_faults(
     """
     axes, at = space_axes(error), Around(batch.planes, doubted)
     left = (batch.values - estimate) * batch.observed
-    excess = left + double_difference(
-        batch, estimate, (*NEAR, WIDE), [(axis, WIDE) for axis in axes]
-    )
+    light, sides = estimate + left, [(axis, WIDE) for axis in axes]
+    excess = left + double_difference(batch, estimate, (*NEAR, WIDE), sides)
     noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
     ring = [sign * step for step in directions(error) for sign in (-1, 1)]
     alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)
@@ -54,14 +54,14 @@ def rare_faults(
     ground = np.median([at(estimate, 2 * step) for step in ring] or [0 * own], axis=0)
     height = at(batch.values) - ground
     wing = np.abs(height) * np.exp(-2 / at(batch.blur) ** 2)  # of a real spot, in that ground
-    edge, tip = sharpness(batch, at, estimate + left, wing, ground)
+    edge, tip = sharpness(batch, at, light, wing, ground)
     sharp, top = sharpness(batch, at, excess, at(noise))
     in_plane = alone & tip & (height / own > 0.5) & sharpness(batch, at, excess, 0)[0]
     peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
     members = doubted.copy()
     if batch.is_stack:
-        members[doubted] = ~_is_shared(at, estimate + left, own, excess, noise)
-        detail = estimate + left - beside(estimate)
+        members[doubted] = ~_is_shared(at, light, own, excess, noise)
+        detail = light - beside(estimate)
         abrupt = single & at(batch.observed, lag=-1) & at(batch.observed, lag=1)
         peaks &= ~_lasts(at, detail, own) & (abrupt | ~is_target(at, detail, batch.observed))
     found, seeds = np.zeros((2, *doubted.shape), bool)
@@ -124,8 +124,7 @@ def _lasts(at: Around, detail: Floats, error: Floats) -> Mask:
 def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
     """An a-contrario test: whether like errors crowd a value's plane, as faults would not."""
     labels = at(ndimage.label(doubted, touching(doubted.ndim, range(1, doubted.ndim)))[0]) - 1
-    order = np.argsort(-size, kind="stable")
-    peaks = order[np.unique(labels[order], return_index=True)[1]]
+    peaks = group_peaks(labels, size)
     (tile, plane), size = (index[peaks] for index in at.index[:2]), size[peaks]
 
     def rivals(group: Floats) -> Floats:
