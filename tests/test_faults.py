@@ -74,6 +74,14 @@ def test_dead_lines_in_a_few_planes_are_filled(scene, part):
     assert restore(image, defects=False).replaced.sum() <= (image == 0).sum()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_saturated_region_with_row_offsets_is_no_stuck_line(scene, seed):
+    image = scene(SHAPE, 0.005, seed)
+    image[10] *= 2.2
+    offsets = np.random.default_rng(0).normal(0, 0.002, (32, 48, 1)).astype("f4")
+    assert not restore(image.clip(None, 1) + offsets).replaced.any()
+
+
 def test_each_channel_has_its_own_defects(scene):
     image = np.stack([scene(SHAPE, 0.005, seed) for seed in range(2)], axis=1)
     image[:, 1, 12, 30] += 0.5

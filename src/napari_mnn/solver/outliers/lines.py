@@ -48,9 +48,13 @@ def _stuck(batch: Batch, values: Floats, along: int, across: int) -> Mask:
     if not (core := _mean(~same, along) == 0).any():
         return np.asarray(core)
     lags = (-OUTSIDE, OUTSIDE)
-    others = [moved(values, across, lag) for lag in lags]
-    others += [values[:, other_planes(batch.planes, lag)] for lag in lags if batch.is_stack]
-    core &= _mean(np.all([other != values for other in others], axis=0), along) > MOSTLY
+    beside = [moved(values, across, lag) for lag in lags]
+    planes = [values[:, other_planes(batch.planes, lag)] for lag in lags if batch.is_stack]
+    jump, change = (
+        np.min([abs(a - values) for a in near], 0) for near in (beside, planes or beside)
+    )
+    # A clipped region is flat too, but it runs on smoothly into the lines beside it.
+    core &= _mean((jump > EVEN**2 * change) & (change > 0), along) > MOSTLY
     line = touching(values.ndim, [along])
     return np.asarray(flood(flood(core, line, same), line))
 
