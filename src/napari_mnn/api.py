@@ -19,6 +19,7 @@ from napari_mnn.diagnosis import Diagnosis
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
 from napari_mnn.solver.automatic.method import Automatic, default_tiles
+from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.paper.convex import Convex
 from napari_mnn.solver.paper.operators import resolve_kernel
 from napari_mnn.solver.sensor.instrument import Instrument
@@ -29,6 +30,8 @@ WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 
 LONGEST_SIDE = 512
 """Of a tile of `restore`, whose cost per value grows with its sides."""
+
+STRONGEST = 4
 
 OPERATOR, TOL, MAX_NUM_ITER = "sobel", 1e-3, 500
 
@@ -47,9 +50,11 @@ def restore(
     sensitivity: float = 1.0,
     defects: bool = True,
     denoise: bool = False,
+    strength: float = 1.0,
     gain: float | None = None,
     offset: float | None = None,
     stripes: Literal["rows", "columns"] | None = None,
+    keep_dtype: bool = False,
     diagnosis: Diagnosis | None = None,
     tile: int | Sequence[int] | None = None,
     device: str = "cpu",
@@ -90,12 +95,16 @@ def restore(
     defects : bool
         With `outliers`: also replace hot, dead and blinking pixels, and dead or offset lines.
     denoise : bool
-        Also remove Gaussian noise, which may differ by plane, and shot noise.
+        Also remove dense noise: read and shot noise, whether independent or correlated.
+    strength : float
+        With `denoise`: 0 keeps the measurement, 1 aims at the least error, up to 4 is smoother.
     gain, offset : float, optional
         With `denoise`: the image's units per photon, and its value at no light (0 if only `gain`
         is given). Estimated from the data by default.
     stripes : {"rows", "columns"}, optional
         Also remove stripes, of offset or of gain, that run along rows or down columns.
+    keep_dtype : bool
+        Round the result of `denoise` or `stripes` to the image's dtype.
     diagnosis : Diagnosis, optional
         What `diagnose` found in this image, so that it is not measured again.
     tile : int or sequence of int, optional
@@ -116,7 +125,8 @@ def restore(
     Returns
     -------
     Result
-        `restored` keeps the image's dtype, or is floating point with `denoise` or `stripes`.
+        `restored` keeps the image's dtype, or is floating point with `denoise` or `stripes`
+        unless `keep_dtype` is set.
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
@@ -124,15 +134,21 @@ def restore(
     source = source.near_zero()
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
-    method = Automatic(
-        outliers=flag("outliers", outliers),
-        sensitivity=number("sensitivity", sensitivity),
-        defects=flag("defects", defects),
-        denoise=flag("denoise", denoise),
+    if number("strength", strength, inclusive=True) > STRONGEST:
+        raise ValueError(f"strength={strength} must be between 0 and {STRONGEST}.")
+    denoise, keep_dtype = flag("denoise", denoise), flag("keep_dtype", keep_dtype)
+    denoiser = Denoiser(
+        strength=float(strength),
         gain=None if gain is None else number("gain", gain),
         offset=None if offset is None else number("offset", offset, -math.inf),
     )
-    size, overlap = default_tiles(axes.extent, axes.channels, method.denoise)
+    repair: dict[str, Any] = {
+        "outliers": flag("outliers", outliers),
+        "sensitivity": number("sensitivity", sensitivity),
+        "defects": flag("defects", defects),
+    }
+    method = Automatic(**repair, denoiser=denoiser if denoise else None)
+    size, overlap = default_tiles(axes.extent, axes.channels, denoise)
     size = tile_size(tile, size, axes)
     planes, *sides = map(min, size, axes.extent)
     if max(planes * axes.channels, *sides) > LONGEST_SIDE:
@@ -146,12 +162,15 @@ def restore(
         size,
         overlap,
         device,
-        rewrites=method.denoise,
-        noise=method.denoise or stripes is not None,
+        rewrites=denoise,
+        noise=denoise or stripes is not None,
+        alone=denoise,
+        keep_dtype=keep_dtype,
         stripes=along,
         instrument=_measuring(diagnosis, source, method, along),
     )
-    settings = vars(method) | {"stripes": stripes}
+    settings = repair | {"denoise": denoise} | vars(denoiser)
+    settings |= {"stripes": stripes, "keep_dtype": keep_dtype}
     return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))
 
 

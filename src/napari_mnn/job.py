@@ -64,12 +64,16 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     types = task.outputs(source.image.dtype)
 
     def fill(sink: MemorySink | StoreSink) -> tuple[Report, Events | None]:
-        tally, instruments = stream(source, task, tiling, sink, to.client, to.progress)
+        tally, planes, instruments = stream(source, task, tiling, sink, to.client, to.progress)
         events, findings = None, []
         if instruments:
             events = find_events(sink.arrays["sparse"], axes, instruments)
             findings = describe(list(instruments.values()))["findings"]
-        return _report(job, tally, findings, time.perf_counter() - started), events
+        report = _report(job, tally, findings, time.perf_counter() - started)
+        if "residual_structure" in report["choices"]:
+            report["residual_structure"] = report["choices"].pop("residual_structure")
+            report["planes"] = planes.columns()
+        return report, events
 
     if to.store is None:
         memory = MemorySink(axes.shape, types)

@@ -31,6 +31,8 @@ class Report(TypedDict):
     choices: dict[str, float]
     failed_tiles: NotRequired[int]
     findings: NotRequired[list[str]]
+    residual_structure: NotRequired[float]
+    planes: NotRequired[dict[str, list[float | None]]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,10 +70,11 @@ def write_outputs(
     restored[...] = block.values
     if task.rewrites:
         changed = block.observed if block.keep is None else block.observed & ~block.keep
-        np.copyto(restored, estimate, where=changed | block.missing)
+        np.copyto(restored, cast(estimate, restored.dtype), where=changed | block.missing)
     else:
         if block.stripes is not None:
-            np.subtract(restored, block.stripes, out=restored, where=block.observed)
+            even = cast(np.where(block.observed, block.values, 0) - block.stripes, restored.dtype)
+            np.copyto(restored, even, where=block.observed)
         np.divide(estimate, votes, out=estimate, where=outlier)  # only the tiles that voted count
         restored[out["replaced"]] = cast(estimate[out["replaced"]], restored.dtype)
     with np.errstate(over="ignore", invalid="ignore"):

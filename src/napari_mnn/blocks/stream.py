@@ -17,7 +17,7 @@ from napari_mnn.blocks.regions import extent, within
 from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.spool import read_once
-from napari_mnn.blocks.tally import Tally
+from napari_mnn.blocks.tally import PlaneTally, Tally
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved
 from napari_mnn.blocks.tiling import Position, Tiling
@@ -48,7 +48,7 @@ def stream(
     sink: MemorySink | StoreSink,
     client: Any,
     callback: Callback,
-) -> tuple[Tally, dict[tuple[int, ...], Instrument]]:
+) -> tuple[Tally, PlaneTally, dict[tuple[int, ...], Instrument]]:
     """Run a task over every problem in the source, resuming from the sink's journal.
 
     Also returns what was measured of each problem, if the task asks for that.
@@ -66,7 +66,8 @@ def stream(
         block = in_image_order(source.axes, tiling.block_shape)
         source = source.mapped(lambda array: read_once(array, block, scratch, progress.update))
         team = stack.enter_context(workers(task, client, progress))
-        run = _Run(source, task, tiling, sink, team, progress, sink.journal(), Tally())
+        planes = PlaneTally(source.axes.extent[0])
+        run = _Run(source, task, tiling, sink, team, progress, sink.journal(), Tally(), planes)
         steps = (step for problem in problems for step in run.steps(problem))
         with team.working_ahead(run.solve, steps) as done:
             for step in done:
@@ -74,7 +75,7 @@ def stream(
                 del step  # or its arrays would stay while the next is read
     if not run.tally.observed:
         raise ValueError(NOTHING_OBSERVED.format(""))
-    return run.tally, run.instruments
+    return run.tally, planes, run.instruments
 
 
 @dataclass
@@ -110,6 +111,7 @@ class _Run:
     progress: Progress
     journal: list[Any]
     tally: Tally
+    planes: PlaneTally
     instruments: dict[tuple[int, ...], Instrument] = field(default_factory=dict)
 
     def steps(self, problem: tuple[int, ...]) -> Iterator[_Step]:
@@ -158,6 +160,7 @@ class _Run:
             self.journal.clear()
             return False
         self.tally = Tally(**entry["tally"])
+        self.planes.replay(entry["planes"])
         self.progress.finish(None, tiles)
         return True
 
@@ -183,8 +186,11 @@ class _Run:
             self.tally.outliers += sum(self.workers.pool.map(write, slabs(block.values)))
         self.tally.observed += int(np.count_nonzero(block.observed))
         self.tally.filled += int(np.count_nonzero(block.missing))
-        for tile in step.solved.values():
+        for position, tile in step.solved.items():
             if tile.findings is not None:
                 self.tally.add(tile.findings)
+                if tile.findings.planes is not None:
+                    self.planes.add(self.tiling.region(position)[0].start, tile.findings.planes)
         if step.checksum is not None:
-            self.sink.record({"checksum": step.checksum, "tally": asdict(self.tally)})
+            counts = {"tally": asdict(self.tally), "planes": self.planes.flush()}
+            self.sink.record({"checksum": step.checksum} | counts)

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.source import Source
 from napari_mnn.blocks.tiling import BLOCK_VALUES
-from napari_mnn.solver.arrays import split
+from napari_mnn.solver.arrays import real, split
+from napari_mnn.solver.motion import largest_shift
+from napari_mnn.solver.robust import nan_median, typical
 from napari_mnn.solver.sensor.calibration import Calibrator
 from napari_mnn.solver.sensor.defects import MARGIN, THRESHOLD, WINDOW, suspect_elements
 from napari_mnn.solver.sensor.instrument import Instrument
-from napari_mnn.solver.sensor.motion import largest_shift
+from napari_mnn.solver.sensor.noise import line_correlations
 from napari_mnn.solver.sensor.traces import Traces
 
 Tick = Callable[[], object]
@@ -23,6 +25,9 @@ Survey = Callable[[Source, tuple[int, ...], Tick], Instrument]
 
 MOST_PLANES, FEWEST_PLANES, SAMPLE_VALUES, READS = 64, 8, 2**24, 8
 """The size of the sample, and the stretches of the stack that it is read in."""
+
+WINDOW_SIDE = 128
+"""Motion and row offsets are read in the middle of the planes."""
 
 PIECE_VALUES = 2**22
 """Larger planes are searched for defects in pieces. The middle one is calibrated for all."""
@@ -48,6 +53,8 @@ def survey(source: Source, problem: tuple[int, ...], tick: Tick, search: bool = 
         )
         for channel, traces in followers:
             defects.append(_defects(traces, calibrators[channel].table, channel, window, own))
+    for calibrator, whole in zip(calibrators, figures, strict=True):
+        calibrator.table["lags"][:, 1 : 1 + len(space), -1] = whole["lines"]
     return Instrument(
         calibration=np.array([calibrator.table for calibrator in calibrators]),
         defects=np.concatenate([np.empty(0, Instrument.DEFECT), *defects]),
@@ -101,7 +108,18 @@ def _follow(
 def _of_whole_planes(planes: NDArray[Any]) -> dict[str, Any]:
     from napari_mnn.solver.sensor.stripes import stripe_levels
 
-    return {"motion": largest_shift(planes), "stripes": stripe_levels(planes)}
+    middle = planes[
+        :, *(slice(max(0, n - WINDOW_SIDE) // 2, (n + WINDOW_SIDE) // 2) for n in planes.shape[1:])
+    ]
+    middle = middle[:: math.ceil(middle.size / 2**18)]
+    with np.errstate(all="ignore"):
+        middle = middle.astype(np.float64) - np.nan_to_num(nan_median(middle.ravel(), 0))
+        middle = real((middle / (typical(middle) or 1)).clip(-1e6, 1e6))
+    return {
+        "motion": largest_shift(middle),
+        "lines": line_correlations(middle),
+        "stripes": stripe_levels(planes),
+    }
 
 
 def _defects(

@@ -24,6 +24,10 @@ class Task:
         Whether the estimate stands for every value, or only for outliers and missing ones.
     noise
         Whether observed values lose something besides outliers, returned as `noise`.
+    alone
+        Whether the method takes only one tile at a time.
+    keep_dtype
+        Whether the result has the image's type even if it loses noise.
     quorum
         A value is an outlier if the tiles that say so hold more than this share of its weight.
     stripes
@@ -40,6 +44,8 @@ class Task:
     centred: bool = True
     rewrites: bool = False
     noise: bool = False
+    alone: bool = False
+    keep_dtype: bool = False
     quorum: float = 0.5
     stripes: int | None = None
     instrument: Survey | None = None
@@ -47,6 +53,6 @@ class Task:
     def outputs(self, dtype: np.dtype[Any]) -> dict[str, np.dtype[Any]]:
         """The arrays of the result and their types, for an image of `dtype`."""
         real = float_type(dtype)
-        restored = real if self.rewrites or self.noise else dtype
+        restored = real if (self.rewrites or self.noise) and not self.keep_dtype else dtype
         arrays = {"restored": restored, "sparse": real, "replaced": np.dtype(bool)}
         return arrays | {"noise": real} if self.noise else arrays

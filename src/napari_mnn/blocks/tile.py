@@ -17,7 +17,7 @@ from napari_mnn.solver.batch import Batch, Findings, Runtime
 from napari_mnn.solver.neighbours import rough_fill
 from napari_mnn.solver.planes import fill_lost_planes
 from napari_mnn.solver.robust import nan_median
-from napari_mnn.solver.sensor.instrument import uncalibrated
+from napari_mnn.solver.sensor.instrument import LAGS, uncalibrated
 from napari_mnn.solver.sensor.levels import piles, sample
 
 FARTHEST = 1e6
@@ -45,7 +45,8 @@ def solve_tiles(task: Task, tiles: Sequence[Block], runtime: Runtime) -> list[So
     for i, batch in zip(
         filled, runtime.map(lambda i: _scale(tiles[i], task.centred), filled), strict=True
     ):
-        alike[batch.planes.tobytes(), batch.observed.all(), batch.has_gaps][i] = batch
+        kind = batch.planes.tobytes(), batch.observed.all(), batch.has_gaps
+        alike[i if task.alone else kind][i] = batch
     solved: dict[int, Solved] = {}
     for members in alike.values():
         answers = zip(*_solve(task, list(members.values()), runtime), strict=True)
@@ -126,6 +127,7 @@ def _scale(tile: Block, centred: bool) -> Batch:
         centre=centre[None],
         spread=np.array([spread]),
         span=np.array([min(max(span, 1e-3), FARTHEST)]),
+        lags=np.median(known["lags"].reshape(-1, *LAGS), axis=0)[None],
     )
 
 

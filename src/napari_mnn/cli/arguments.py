@@ -49,10 +49,12 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "outliers": (bool, "", "find and replace rays and impulses"),
     "sensitivity": (float, "X", "above 1 replaces fainter outliers"),
     "defects": (bool, "", "also replace hot, dead and blinking pixels, and dead lines"),
-    "denoise": (bool, "", "also remove Gaussian and shot noise"),
+    "denoise": (bool, "", "also remove read and shot noise"),
+    "strength": (float, "X", "with --denoise, from 0 (as measured) to 4 (smoothest)"),
     "gain": (_FLOAT, "X", "with --denoise, the image's units per photon"),
     "offset": (_FLOAT, "X", "with --gain, the image's value at no light"),
     "stripes": (_or_none(str, "text"), "rows|columns", "also remove stripes along these"),
+    "keep_dtype": (bool, "", "round the result to the input's type"),
     "operator": (kernel, "NAME", f"{', '.join(OPERATORS)}, or rows such as [[1,-1]]"),
     "weight": (_FLOAT, "X", "lambda of rpca, or mu of complete"),
     "sigma": (_FLOAT, "X", "the noise level of the observed values"),
@@ -157,7 +159,7 @@ def task_and_options(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]
     for name in set(arguments.invert) - set(masks):
         raise ValueError(f"--invert {name} needs a mask. Add --{name} FILE.")
     chosen = settings.defaults(task) | options
-    for name in ("gain", "offset"):
+    for name in ("strength", "gain", "offset"):
         if getattr(arguments, name, None) is not None and not chosen["denoise"]:
             raise ValueError(f"--{name} is used only to remove noise. Add --denoise, or drop it.")
     if "events" in arguments.save and task != "restore":

@@ -27,8 +27,10 @@ _AXES: _Kind = (
 _KERNEL: _Kind = ("a name or a list of rows", lambda value: type(value) in (str, list))
 _KINDS = {
     **dict.fromkeys(("axis", "channel_axis", "max_num_iter"), _WHOLE),
-    **dict.fromkeys(("sensitivity", "gain", "offset", "weight", "sigma", "tol"), _NUMBER),
-    **dict.fromkeys(("outliers", "defects", "denoise"), _SWITCH),
+    **dict.fromkeys(
+        ("sensitivity", "strength", "gain", "offset", "weight", "sigma", "tol"), _NUMBER
+    ),
+    **dict.fromkeys(("outliers", "defects", "denoise", "keep_dtype"), _SWITCH),
     **dict.fromkeys(("stripes", "device"), _TEXT),
     "nodata": ("a number", lambda value: _NUMBER[1](value) or value in _NOT_FINITE),
     "spatial_axes": _AXES,

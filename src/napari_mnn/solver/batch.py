@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Batch:
         The image's values are `values * spread + centre`; by tile and plane, and by tile.
     span
         By tile: the range of `values`.
+    lags
+        By tile: the correlation of the noise, as in the calibration.
     """
 
     values: Array
@@ -52,6 +54,13 @@ class Batch:
     centre: NDArray[Any]
     spread: NDArray[np.float64]
     span: NDArray[np.float64]
+    lags: NDArray[np.float32]
+
+    def __getitem__(self, planes: list[int]) -> "Batch":
+        """The same tiles with only some of their planes."""
+        names = [field.name for field in fields(self) if field.type is Array] + ["centre"]
+        parts = {name: getattr(self, name)[:, planes] for name in names}
+        return replace(self, planes=self.planes[planes], **parts)
 
     @classmethod
     def join(cls, batches: Sequence["Batch"], device: str) -> "Batch":
@@ -101,16 +110,25 @@ class Runtime:
     tick: Callable[[float], None] = lambda share: None
     map: Callable[..., Iterable[Any]] = map
 
+    def part(self, start: float, stop: float) -> "Runtime":
+        """For a step that takes the work from one share to another."""
+        return Runtime(lambda share: self.tick(start + share * (stop - start)), self.map)
+
 
 @dataclass(frozen=True)
 class Findings:
-    """What the report says of one tile. `figures` are averaged over the tiles."""
+    """What the report says of one tile. `figures` are averaged over the tiles.
+
+    After denoising, `planes` has a row for each plane: its position, its observed values, and the
+    standard deviations of the result, of the noise and of the error that is left.
+    """
 
     converged: bool
     residuals: list[float]
     singular_values: list[float]
     figures: dict[str, float]
     failed: bool = False
+    planes: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)

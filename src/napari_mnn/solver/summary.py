@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, flat, namespace, plane_mean, to_numpy
+from napari_mnn.solver.arrays import Array, by_plane, flat, namespace, plane_mean, real, to_numpy
 from napari_mnn.solver.batch import Batch, Findings, Solution
 
 GROSS = 0.2
@@ -16,7 +16,7 @@ class Outcome:
     """Keeps each tile's state from when it converged, so that its batch does not affect it."""
 
     def __init__(self, batch: Batch, limit: int) -> None:
-        self._batch, self._left = batch, limit
+        self._left = limit
         self._running = np.ones(len(batch.spread), bool)
         self._residuals: list[list[float]] = [[] for _ in batch.spread]
         self.kept: list[Array] = []
@@ -38,16 +38,19 @@ class Outcome:
         self._running = self._running & ~converged
         return not (self._left and self._running.any())
 
+    def length(self) -> int:
+        return max(map(len, self._residuals))
+
     def solution(
-        self, estimate: Array, outlier: Array, trusted: Array, **figures: NDArray[Any]
+        self, batch: Batch, estimate: Array, outlier: Array, trusted: Array, **figures: NDArray[Any]
     ) -> Solution:
         """Add singular values and, unless it is given, the noise level to a method's figures."""
-        xp, spread = namespace(estimate), self._batch.spread
+        xp, spread = namespace(estimate), batch.spread
         planes = flat(estimate) - plane_mean(estimate)
         squares = to_numpy(xp.linalg.eigvalsh(xp.astype(planes @ planes.mT, xp.float64)))
         singular = np.sqrt(squares[:, ::-1].clip(0)) * spread[:, None]
         if "noise_level" not in figures:
-            figures["noise_level"] = _noise_level(self._batch, estimate, trusted) * spread
+            figures["noise_level"] = _noise_level(batch, estimate, trusted) * spread
         findings = [
             Findings(
                 not self._running[tile],
@@ -58,6 +61,17 @@ class Outcome:
             for tile in range(len(spread))
         ]
         return Solution(estimate, outlier, findings)
+
+
+def plane_figures(batch: Batch, result: Array, *variances: Array) -> NDArray[np.float64]:
+    """`Findings.planes` for one tile."""
+    seen = real(batch.observed)
+    share = plane_mean(seen)
+    mean = by_plane(plane_mean(result * seen) / share, result)
+    contrast = plane_mean((result - mean) ** 2 * seen) / share
+    share, *squares = (to_numpy(a).ravel().astype(float) for a in (share, contrast, *variances))
+    sizes = np.sqrt(np.clip(squares, 0, None)) * batch.spread
+    return np.column_stack([batch.planes[:, 1], share * flat(seen).shape[2], *sizes])
 
 
 def _noise_level(batch: Batch, estimate: Array, trusted: Array) -> NDArray[np.float64]:

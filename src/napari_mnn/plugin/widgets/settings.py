@@ -9,6 +9,7 @@ from napari.layers import Image
 from psygnal import Signal
 
 from napari_mnn import OPERATORS, TASKS
+from napari_mnn.api import STRONGEST
 from napari_mnn.io.settings import defaults
 from napari_mnn.plugin.job import DEFAULT_TASK
 from napari_mnn.plugin.widgets.fields import (
@@ -34,21 +35,19 @@ _TASK_HELP = (
 _SWITCHES = {
     "sensitivity": "outliers",
     "defects": "outliers",
+    "strength": "denoise",
     "gain": "denoise",
     "offset": "denoise",
 }
 
 
+def _factor(lowest: float, highest: float, label: str, tooltip: str) -> FloatSpinBox:
+    field = FloatSpinBox(min=lowest, max=highest, step=0.1, value=1, label=label, tooltip=tooltip)
+    scroll_past(field)
+    return field
+
+
 def _everyday_fields() -> dict[str, Any]:
-    sensitivity = FloatSpinBox(
-        min=0.01,
-        max=100,
-        step=0.1,
-        value=1,
-        label="Sensitivity",
-        tooltip="Raise it if spikes are left. Lower it if real features are removed.",
-    )
-    scroll_past(sensitivity)
     return {
         "operator": Choice(
             [(name, name) for name in OPERATORS],
@@ -59,7 +58,12 @@ def _everyday_fields() -> dict[str, Any]:
             text="Remove spikes and outliers",
             tooltip="Replace cosmic rays and impulses: what is brief, and sharper than the optics.",
         ),
-        "sensitivity": sensitivity,
+        "sensitivity": _factor(
+            0.01,
+            100,
+            "Sensitivity",
+            "Raise it if spikes are left. Lower it if real features are removed.",
+        ),
         "defects": CheckBox(
             text="Remove hot pixels and dead lines",
             tooltip="Replace detector elements that are stuck, offset or blinking.",
@@ -67,6 +71,12 @@ def _everyday_fields() -> dict[str, Any]:
         "denoise": CheckBox(
             text="Remove noise",
             tooltip="Also remove camera and shot noise. This changes every value.",
+        ),
+        "strength": _factor(
+            0,
+            STRONGEST,
+            "Strength",
+            "0 keeps the measurement, 1 aims at the least error, more is smoother.",
         ),
         "stripes": Choice(
             [("along rows", "rows"), ("along columns", "columns")],
@@ -102,6 +112,10 @@ def _solver_fields() -> dict[str, Any]:
         "gain": Number(label="Gain", tooltip="The camera's counts per photon, for removing noise."),
         "offset": Number(
             label="Offset", tooltip="The camera's counts in the dark, for removing noise."
+        ),
+        "keep_dtype": CheckBox(
+            text="Keep the data type",
+            tooltip="Round the result of removing noise or stripes to the image's own type.",
         ),
         "sigma": Number(
             blank="none",
@@ -148,8 +162,9 @@ class Settings:
         }
         if "operator" in values and values["operator"] not in OPERATORS:
             values["operator"] = json.loads(values["operator"])
-        if "sensitivity" in values:
-            values["sensitivity"] = round(values["sensitivity"], 6)
+        values |= {
+            name: round(values[name], 6) for name in values.keys() & {"sensitivity", "strength"}
+        }
         return {name: v for name, v in values.items() if v is not None or name == "axis"}
 
     def load(self, task: str = DEFAULT_TASK, options: Mapping[str, Any] | None = None) -> None:
@@ -175,8 +190,8 @@ class Settings:
             if not -count <= value < count:
                 raise ValueError(f"The settings have {name}={value}; the image has {count} axes.")
             return value % count if value % count in field.choices else None
-        if name == "sensitivity" and not field.min <= value <= field.max:
-            raise ValueError(f"sensitivity is {value}; use {field.min:g} to {field.max:g}.")
+        if isinstance(field, FloatSpinBox) and not field.min <= value <= field.max:
+            raise ValueError(f"{name} is {value}; use {field.min:g} to {field.max:g}.")
         return json.dumps(value) if name == "operator" and not isinstance(value, str) else value
 
     def _applies(self, name: str) -> bool:

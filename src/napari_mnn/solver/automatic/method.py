@@ -1,19 +1,18 @@
 """The method behind `restore`: rounds of weighted solves, a decision, and a local step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, namespace, real, tile_mean, to_numpy
+from napari_mnn.solver.arrays import Array, namespace, real, split, tile_mean, to_numpy
 from napari_mnn.solver.automatic.rounds import Fit, Rounds
 from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.local import sharpen
-from napari_mnn.solver.noise.removal import remove_noise
-from napari_mnn.solver.noise.variance import noise_variance
+from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.outliers.decision import decide
 from napari_mnn.solver.outliers.mixture import Mixture
-from napari_mnn.solver.summary import Outcome
+from napari_mnn.solver.summary import Outcome, plane_figures
 
 MAX_ROUNDS = 40
 TOLERANCE = 0.022
@@ -30,11 +29,20 @@ class Automatic:
     outliers: bool
     sensitivity: float
     defects: bool
-    denoise: bool
-    gain: float | None
-    offset: float | None
+    denoiser: Denoiser | None
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
+        if self.denoiser is not None:
+            return self._denoise(self.denoiser, batch, runtime)
+        outcome, estimate, fit = self._repair(batch, runtime.part(0, 0.9))
+        estimate, held = _finish_fills(batch, estimate, fit.weight, fit.step), fit.weight >= 0.5
+        smoothness = to_numpy(fit.smoothness)
+        return outcome.solution(
+            batch, estimate, batch.observed & ~held, held, smoothness=smoothness
+        )
+
+    def _repair(self, batch: Batch, runtime: Runtime) -> tuple[Outcome, Array, Fit]:
+        """Returns the estimate, and the last fit with the weights that were decided on."""
         judge = Mixture(batch, self.defects) if self.outliers else None
         weight = real(batch.observed) if judge is None else judge.inlier
         twice = judge is not None and batch.has_gaps
@@ -49,19 +57,50 @@ class Automatic:
             if twice:
                 outcome, fit = _converge(batch, Rounds(batch, weight), runtime)
             predicted = namespace(weight).where(features == 0, fit.predicted, shaped)
-        estimate = predicted + weight * (batch.values - predicted)
-        figures = {"smoothness": to_numpy(fit.smoothness)}
-        runtime.tick(0.7)
-        if self.denoise:
-            variance, gain = noise_variance(batch, estimate, weight, self.gain, self.offset)
-            estimate = remove_noise(batch, estimate, variance, weight)
-            mean = to_numpy(tile_mean(variance)).ravel()
-            figures["noise_level"] = np.sqrt(mean) * batch.spread
-            figures["gain"] = to_numpy(gain).ravel() * batch.spread
-        else:
-            estimate = _finish_fills(batch, estimate, weight, fit.step)
-        held = weight >= 0.5
-        return outcome.solution(estimate, batch.observed & ~held, held, **figures)
+        return outcome, predicted + weight * (batch.values - predicted), fit._replace(weight=weight)
+
+    def _denoise(self, denoiser: Denoiser, batch: Batch, runtime: Runtime) -> Solution:
+        """Repair one tile in short runs, as without denoising, and denoise it as a whole."""
+        estimate, weight, outcomes, smoothness = batch.values * 1, batch.values * 0, [], []
+        runs = _runs(batch)
+        for number, (planes, own) in enumerate(runs):
+            share = runtime.part(number / len(runs) / 2, (number + 1) / len(runs) / 2)
+            outcome, part, fit = self._repair(batch[planes], share)
+            inner = np.searchsorted(planes, own).tolist()
+            estimate[:, own], weight[:, own] = part[:, inner], fit.weight[:, inner]
+            outcomes.append(outcome)
+            smoothness.append(to_numpy(fit.smoothness))
+        found, held = denoiser(batch, estimate, weight, runtime.part(0.5, 1).tick), weight >= 0.5
+        figures = plane_figures(batch, found.values, found.before, found.after)
+        solution = max(outcomes, key=Outcome.length).solution(
+            batch,
+            found.values,
+            batch.observed & ~held,
+            held,
+            smoothness=np.mean(smoothness, axis=0),
+            noise_level=float(found.before.mean()) ** 0.5 * batch.spread,
+            gain=found.gain * batch.spread,
+            residual_structure=np.array([found.structure]),
+        )
+        return replace(solution, findings=[replace(solution.findings[0], planes=figures)])
+
+
+def _runs(batch: Batch) -> list[tuple[list[int], list[int]]]:
+    """Overlapping runs of a tile's planes, each with the planes that it answers for."""
+    channel, position = batch.planes.T
+    rank = np.unique(position, return_inverse=True)[1]
+    length = int(rank.max()) + 1
+    (depth, *_), (overlap, *_) = default_tiles(
+        (length, *batch.values.shape[2:]), len(set(channel)), False
+    )
+    margin = min(overlap, depth // 2) // 2
+    return [
+        (
+            np.flatnonzero((rank >= own.start - margin) & (rank < own.stop + margin)).tolist(),
+            np.flatnonzero((rank >= own.start) & (rank < own.stop)).tolist(),
+        )
+        for own in split(length, max(1, round((length - 2 * margin) / (depth - 2 * margin))))
+    ]
 
 
 def _converge(
@@ -72,7 +111,7 @@ def _converge(
         fit, moved = rounds.advance()
         if outcome.record(moved, slack * TOLERANCE if rounds.may_stop else -1, *fit):
             return outcome, Fit(*outcome.kept)
-        runtime.tick(0.7 * rounds.count / (rounds.count + 4))
+        runtime.tick(rounds.count / (rounds.count + 4))
 
 
 def _finish_fills(batch: Batch, estimate: Array, weight: Array, step: Array) -> Array:
@@ -93,7 +132,9 @@ def default_tiles(
     length, *space = extent
     planes = length * channels
     side = {1: 256, 2: 96 if planes < 8 else 64 if planes <= 40 else 52, 3: 20}[len(space)]
+    side = max(side, 64) if denoise and len(space) == 2 else side
     pixels = math.prod(min(n, side) for n in space)
     depth = max(min(64, pixels // 6) // channels, min(16, 256 // channels), 1)
+    depth = max(depth, 400 // channels) if denoise else depth
     along, across = (16, 12) if denoise else (12, 6)  # a seam would show in a denoised background
     return (depth, *[side] * len(space)), (along, *[4 if len(space) == 3 else across] * len(space))

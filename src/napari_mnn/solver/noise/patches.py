@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from functools import reduce
 
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, flat, namespace, real
+from napari_mnn.solver.arrays import Array, flat, like, namespace, real
 from napari_mnn.solver.filters import across_planes
+from napari_mnn.solver.noise.model import FAINTEST, Noise
 
 COMPONENTS, MOST_SIDE, MOST_VALUES = 10, 6, 90
 """A patch spans the strongest principal components, and as many pixels as keep it this small."""
@@ -21,7 +23,7 @@ CAUTION = 1.5
 """The noise counts for this much more, as a group's covariance holds some of it."""
 
 
-def filter_alike(noisy: Array, variance: Array, guide: Array) -> Array:
+def nonlocal_bayes(noisy: Array, noise: Noise, guide: Array) -> Array:
     """Estimate the strongest components of `noisy` anew. The weaker ones stay those of `guide`."""
     xp, space = namespace(guide), guide.shape[2:]
     count = min(COMPONENTS, guide.shape[1], MOST_VALUES // 3 ** len(space))
@@ -45,8 +47,17 @@ def filter_alike(noisy: Array, variance: Array, guide: Array) -> Array:
 
     order = _grouped(cut(strong))
     tiles = xp.arange(len(guide), device=guide.device)[:, None, None]
-    images = across_planes(basis, noisy), across_planes(basis**2, variance), strong
-    filtered = _wiener(*(cut(image)[tiles, order] for image in images))
+    images = across_planes(basis, noisy), noise.mixed(basis[0]).variance, strong
+    # In this basis, the values of a patch have independent noise.
+    bases = [np.linalg.eigh(c[:side, :side]) for c in noise.space]
+    shares, turn = (reduce(np.kron, parts) for parts in zip(*bases, strict=True))
+    shares, turn = np.repeat(shares, count), np.kron(turn, np.eye(count))
+    noisy, variance, strong_patches = (cut(image)[tiles, order] for image in images)
+    variance = xp.mean(variance, axis=2, keepdims=True) @ like(
+        turn**2 * shares.clip(FAINTEST), guide
+    )
+    turn = like(turn, guide)
+    filtered = _wiener(noisy @ turn, variance, strong_patches @ turn) @ turn.mT
     first = xp.argsort(xp.reshape(order, (len(guide), -1)), axis=1, stable=True)
     patches = filtered.reshape(len(guide), -1, filtered.shape[3])[tiles[..., 0], first]
     patches = patches[:, _once(math.prod(places), patches.shape[1])]

@@ -1,6 +1,9 @@
-"""Removing dense noise whose variance is known: a pilot, two Wiener filters, and a last check."""
+"""Removing dense noise from one tile: the stages in their order."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +11,6 @@ from numpy.typing import NDArray
 from napari_mnn.solver.arrays import (
     Array,
     by_plane,
-    flat,
     like,
     namespace,
     per_tile,
@@ -18,46 +20,116 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import (
-    across_space,
-    averaging,
-    bell,
-    dct,
-    distances,
-    own_detail,
-    usual,
-)
-from napari_mnn.solver.local import Frame, Windows
-from napari_mnn.solver.noise.patches import filter_alike
-
-PILOT, FINAL = Windows(8, side=8, along=0.75, across=0.5), Windows(8, side=6, along=0.5, across=0.5)
-
-SPOT_WIDTHS = 1.2, 2.5
-"""The σ, in pixels, of the brief events that are looked for in what the filters took out."""
-
-SURE = 4
-"""Standard deviations from which such an event starts to be put back."""
+from napari_mnn.solver.filters import Matrix, averaging, dct, distances
+from napari_mnn.solver.motion import Motion, find_shifts
+from napari_mnn.solver.noise.bilateral import joint_bilateral
+from napari_mnn.solver.noise.model import Noise, correlation_matrices, power
+from napari_mnn.solver.noise.patches import nonlocal_bayes
+from napari_mnn.solver.noise.support import residual_structure, with_events
+from napari_mnn.solver.noise.variance import fit_variance, noisy_pixels, residual
+from napari_mnn.solver.noise.wiener import local_wiener, stationary_wiener
 
 
-def remove_noise(batch: Batch, values: Array, variance: Array, weight: Array) -> Array:
-    """`weight` is how far each of `values` is measured. Those that mostly are keep their total."""
-    xp, planes, held = namespace(values), batch.planes, weight >= 0.5
-    mean, level = plane_mean(values)[..., 0], plane_mean(variance)[..., 0]
-    mean = by_plane(mean - like(_noise_in_means(batch, mean, level), mean), values)
-    units = by_plane(xp.sqrt(level), values)
-    measured, white = (batch.values - mean) / units, (values - mean) / units
-    relative = variance / units**2
-    blur = [like((1 + distances(n) ** 2) ** -3, values) for n in values.shape[2:]]
-    pilot, passed = _wiener(white, relative, across_space(blur, white), planes, first=True)
-    # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
-    edges = _along_edges(white * units, pilot * units, variance) / units
-    pilot += (edges - pilot) * (0.7 * passed / (passed + 0.005))
-    trust = _reweighed(batch, (measured - pilot) * units, variance, weight)
-    white = pilot + trust * (measured - pilot)
-    result = filter_alike(white, relative, _wiener(white, relative, pilot, planes, first=False)[0])
-    result = _with_events(result, xp.maximum(weight, trust) * (measured - result), relative)
-    result = result * units + mean
-    return result + tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12)
+class Denoised(NamedTuple):
+    """`before` and `after` are each plane's noise variance, and its expected squared error."""
+
+    values: Array
+    before: Array
+    after: Array
+    gain: float
+    structure: float
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    """`gain` and `offset` are in the image's units."""
+
+    strength: float
+    gain: float | None
+    offset: float | None
+
+    def __call__(
+        self, batch: Batch, values: Array, weight: Array, tick: Callable[[float], None]
+    ) -> Denoised:
+        """Denoise a tile's repaired `values`, of which the share `weight` is measured."""
+        own, source = _distinct(to_numpy(batch.values)[0])
+        planes = batch.planes[own]
+        repeats = np.setdiff1d(batch.planes[:, 1], planes[:, 1])
+        planes[:, 1] -= np.searchsorted(repeats, planes[:, 1])
+        found = self._filter(
+            replace(batch[own], planes=planes), values[:, own], weight[:, own], tick
+        )
+        result, before, after = (array[:, source] for array in found[:3])
+        held = weight >= 0.5
+        result = _with_light(
+            result, tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12), batch
+        )
+        share = min(self.strength, 1)
+        result += (1 - share) * (values - result)
+        after += (1 - share) ** 2 * (before - after)
+        return Denoised(result, before, after, found.gain, found.structure)
+
+    def _filter(
+        self, batch: Batch, values: Array, weight: Array, tick: Callable[[float], None]
+    ) -> Denoised:
+        xp, planes = namespace(values), batch.planes
+        motion = Motion(find_shifts(to_numpy(values), planes), values.shape[2:], planes)
+        mean = by_plane(plane_mean(values), values)
+        mirrored = motion.mirrored(values - mean)
+        stack, space = correlation_matrices(batch.lags[0], planes, mirrored.shape[2:])
+        detail = residual(mirrored, stack, space)
+        detail /= xp.sqrt(by_plane(plane_mean(weight), values) + 1e-3)
+        gain, shot = self.gain, 0 * mean
+        if gain is not None:
+            gain /= float(batch.spread[0])
+            shot = gain * (mean + like((batch.centre - (self.offset or 0)) / batch.spread[0], mean))
+        level = xp.maximum(by_plane(plane_mean(detail**2), values), shot) + 1e-10
+        mean -= like(_noise_in_means(batch, mean, level, stack, space), mean).reshape(mean.shape)
+        tick(0.1)
+
+        units = xp.sqrt(level) * max(self.strength, 1)
+        measured = motion.align(values - mean)
+        guide = stationary_wiener(measured / units, stack, space)
+        variance, gain = fit_variance(detail**2, guide * units, gain, shot)
+        excess = noisy_pixels(detail / xp.sqrt(variance))
+        noise = Noise(variance / level, stack, space)
+        white = measured / units
+        white += (1 - excess**-0.5) * (guide - white)
+        pilot, error = local_wiener(white, noise, guide, planes, first=True)
+        tick(0.4)
+        # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
+        edges = joint_bilateral(white * units, pilot * units, noise.variance * units**2) / units
+        pilot += (edges - pilot) * (0.7 / (1 + 0.005 / (float(error.mean()) + 1e-9)))
+        white = measured / units
+        if not bool(xp.all(weight == 1)):
+            first = motion.undo(pilot) * units
+            left = batch.values - mean - first
+            trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20), weight)
+            white = motion.align(first + trust * left) / units
+            measured = motion.align(first + xp.maximum(trust, weight) * left)
+        white += (1 - 1 / excess) * (pilot - white)
+        result, error = local_wiener(white, noise, pilot, planes, first=False)
+        tick(0.7)
+        result = nonlocal_bayes(white, noise, result)
+        result *= units
+        tick(0.85)
+
+        noise = Noise(variance * excess, stack, space)
+        result = with_events(measured, result, noise, gain, planes)
+        structure = residual_structure(measured - result, noise)
+        before = by_plane(plane_mean(noise.variance), values)
+        return Denoised(motion.undo(result) + mean, before, error * level, gain, structure)
+
+
+def _distinct(planes: NDArray[np.float32]) -> tuple[list[int], list[int]]:
+    """The planes that repeat no earlier one, and which of those each plane is."""
+    seen: dict[bytes, int] = {}
+    source = [seen.setdefault(plane.tobytes(), len(seen)) for plane in planes]
+    return np.unique(source, return_index=True)[1].tolist(), source
+
+
+def _with_light(result: Array, lacking: Array, batch: Batch) -> Array:
+    return result + lacking
 
 
 def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Array:
@@ -74,80 +146,16 @@ def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Ar
     return xp.where(~batch.sparse & (weight < 1), inlier * batch.observed, real(held))
 
 
-def _with_events(result: Array, removed: Array, variance: Array) -> Array:
-    """Put back all that was removed around each spot that noise cannot explain.
-
-    An event in one plane is spread thinly over the components, so the filters lower it. It shows
-    in what they removed, or it stands out from what the other planes predict and was lowered.
-    """
-    xp, space = namespace(result), result.shape[2:]
-    own, back = own_detail(result + removed), xp.zeros_like(result)
-    for width in SPOT_WIDTHS:
-        spot = [like(bell(n, width), own) for n in space]
-        noise = xp.sqrt(across_space([matrix * matrix for matrix in spot], variance))
-        lost, seen = across_space(spot, removed) / noise, across_space(spot, own) / noise
-        lowered = lost * xp.sign(seen) > 1.5
-        seen *= seen
-        score = xp.maximum(lost * lost, lowered * seen / (usual(seen) / 2).clip(1, math.inf))
-        back += across_space(spot, (score / SURE**2 - 1).clip(0, 1))
-    return result + removed * (2 * back).clip(0, 1)
-
-
-def _noise_in_means(batch: Batch, mean: Array, level: Array) -> NDArray[np.float64]:
+def _noise_in_means(
+    batch: Batch, mean: Array, level: Array, stack: Matrix, space: list[Matrix]
+) -> NDArray[np.float64]:
     """The part of the planes' means that is noise. Left in, it would show the tiles."""
-    centre = batch.centre.reshape(mean.shape)
-    series = to_numpy(mean) + (centre - centre[:, :1]) / batch.spread[:, None]
-    basis = dct(mean.shape[1])
-    coefficients = series.astype(np.float64) @ basis.T
-    noise = 2 * to_numpy(level) @ basis.T**2 / flat(batch.values).shape[2]
-    energy = coefficients**2 @ averaging(distances(len(basis)) <= 4).T
-    coefficients[:, 0] = 0
+    centre = batch.centre.ravel()
+    series = to_numpy(mean).ravel() + (centre - centre[0]) / batch.spread[0]
+    basis = dct(len(series))
+    coefficients = basis @ series.astype(np.float64)
+    noise = 2 * power(basis * np.sqrt(to_numpy(level).ravel()), stack)
+    noise *= math.prod(correlation.mean() for correlation in space)
+    energy = averaging(distances(len(basis)) <= 4) @ coefficients**2
+    coefficients[0] = 0
     return np.asarray(coefficients * noise / np.maximum(energy, noise) @ basis)
-
-
-def _wiener(
-    white: Array, variance: Array, guide: Array, planes: NDArray[np.intp], first: bool
-) -> tuple[Array, Array]:
-    """Shrink with components of the whole tile and of short runs; the sparser counts for more.
-
-    Also returns the share of the noise that the sparser one lets through.
-    """
-    xp, results, gram = namespace(white), [], flat(guide) @ flat(guide).mT
-    windows = PILOT if first else FINAL
-    for run in (len(planes), windows.run):
-        frame = Frame(guide.shape[2:], gram, planes, windows._replace(run=run))
-        coefficients, noise = frame.analyse(white), frame.noise(variance)
-        if first:
-            noise *= 1 + 4 * frame.scatter()  # well above what noise alone reaches
-            energy = xp.maximum(frame.energy_near(coefficients), noise)
-        else:
-            energy = frame.analyse(guide)
-            energy *= energy
-            energy += noise
-        noise /= energy
-        passed = 1 - tile_mean(noise)
-        noise *= coefficients
-        coefficients -= noise
-        results.append((frame.build(coefficients), xp.abs(passed) + 1e-5))
-    (long, long_passed), (short, short_passed) = results
-    mixed = long + (short - long) / (1 + (short_passed / long_passed) ** 3)
-    return mixed, xp.minimum(long_passed, short_passed)
-
-
-def _along_edges(values: Array, guide: Array, variance: Array) -> Array:
-    """Average each value with those in line with it whose guide is within the noise of its own."""
-    trust, half_width = 1 / variance, variance / 8
-    for axis in range(1, values.ndim):
-        source = values * trust
-        total, count = source * 1, trust * 1
-        for reach in range(1, min(5, values.shape[axis])):
-            here = (*[slice(None)] * axis, slice(reach, None))
-            there = (*[slice(None)] * axis, slice(-reach))
-            weight = half_width[here] + half_width[there]
-            weight /= weight + (guide[here] - guide[there]) ** 2
-            weight *= weight
-            for target, other in ((here, there), (there, here)):
-                total[target] += weight * source[other]
-                count[target] += weight * trust[other]
-        values = total / count
-    return values

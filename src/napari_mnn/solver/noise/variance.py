@@ -1,64 +1,82 @@
 """The variance of dense noise: a level for each plane, plus shot noise that grows with light."""
 
+import math
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
-from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile
-from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import across_space, blurred, dct, laplacian, unshared
+from napari_mnn.solver.arrays import Array, flat, like, namespace, split, to_numpy
+from napari_mnn.solver.filters import Matrix, across_planes, across_space, dct, laplacian
+from napari_mnn.solver.noise.model import power
+
+RUN = 64
+"""A plane is predicted from about this many others."""
 
 
-def noise_variance(
-    batch: Batch, filled: Array, weight: Array, gain: float | None, offset: float | None
-) -> tuple[Array, Array]:
-    """The variance of each value of `filled`, of which `weight` is measured, and each tile's gain.
+def residual(tile: Array, stack: Matrix, space: Sequence[Matrix]) -> Array:
+    """The finest detail that other planes cannot predict, scaled to the noise's variance.
 
-    The variance is linear in the light. Its slope, the gain, is shared by the planes.
+    This is HySime's regression, on those planes that share none of a plane's noise.
     """
-    xp = namespace(filled)
-    square = flat(_unexplained(filled) ** 2)
-    square /= xp.mean(flat(weight), axis=2, keepdims=True) + 1e-3
-    light = flat(blurred(filled, 1.06))
-    mean_light = xp.mean(light, axis=2, keepdims=True)
-    light -= mean_light
+    count, shape = tile.shape[1], tile.shape[2:]
+    roughness = laplacian(shape)
+    fine = roughness >= np.quantile(roughness, 0.4)
+    spectrum = reduce(np.multiply.outer, (power(dct(len(c)), c) for c in space))
+    detail = across_space([like(dct(n), tile) for n in shape], tile) * like(fine, tile)
+    for run in split(count, math.ceil(count / np.clip(fine.sum() / 4, 1, RUN))):
+        rows, shares = flat(detail[:, run])[0], stack[run, run] != 0
+        regression = _regression(to_numpy(rows @ rows.mT).astype(float), shares)
+        spare = 1 - (~shares).sum(axis=1, keepdims=True) / fine.sum()
+        regression /= np.sqrt(spare * np.mean(spectrum * fine))
+        detail[:, run] = across_planes(like(regression, tile), detail[:, run])
+    return across_space([like(dct(n).T, tile) for n in shape], detail)
+
+
+def _regression(gram: Matrix, shares: Matrix) -> Matrix:
+    """Rows that take from each plane its fit by all the planes that `shares` does not mark."""
+    inverse = np.linalg.inv(gram + np.diag(1e-5 * np.diag(gram) + 1e-12))
+    rows = inverse / np.diag(inverse)[:, None]
+    for plane in np.flatnonzero(shares.sum(axis=1) > 1):
+        own = np.flatnonzero(shares[plane])
+        rows[plane] = np.linalg.solve(inverse[np.ix_(own, own)], inverse[own])[own == plane]
+    return rows
+
+
+def fit_variance(
+    square: Array, light: Array, gain: float | None, shot: Array
+) -> tuple[Array, float]:
+    """Fit squared residuals with a level for each plane and one slope in the light: the gain.
+
+    This is reweighted least squares, with the squares capped so that edges count for little. No
+    level falls below `shot`.
+    """
+    xp, shape = namespace(square), square.shape
+    square, light = flat(square), flat(light)
+    light = light - xp.mean(light, axis=2, keepdims=True)
     level = xp.mean(square, axis=2, keepdims=True) + 1e-10
-    least = level / 20
-    if gain is None:
-        level, slope = _fit_line(square, light, level, least)
-    else:
-        slope = per_tile(gain / batch.spread, light)
-        dark = (batch.centre.reshape(level.shape) - (offset or 0)) / batch.spread[:, None, None]
-        level = xp.maximum(level, slope * (mean_light + like(dark, light)))
-    return xp.maximum(level + slope * light, least).reshape(filled.shape), slope
-
-
-def _fit_line(square: Array, light: Array, level: Array, least: Array) -> tuple[Array, Array]:
-    """Reweighted least squares, with the squares capped so that edges count for little."""
-    xp = namespace(square)
-    variance = level + 0 * light
+    least, variance = level / 20, level + 0 * light
     for _ in range(3):
-        capped = xp.minimum(square, 12 * variance)
-        trust = (xp.min(least, axis=1, keepdims=True) / variance) ** 2 + 1e-20
+        capped = xp.minimum(square, 25 * variance)
+        trust = (xp.min(least) / xp.maximum(variance, level / 4)) ** 2 + 1e-20
         total = xp.sum(trust, axis=2, keepdims=True)
         centre = xp.vecdot(trust, light)[..., None] / total
         lever = trust * (light - centre)
-        rise, run = (xp.sum(xp.vecdot(lever, a), axis=1)[:, None, None] for a in (capped, light))
-        slope = xp.clip(
-            rise / (xp.abs(run) + 1e-6 * xp.sum(total * least, axis=1)[:, None]), 0, None
-        )
-        level = xp.vecdot(trust, capped)[..., None] / total - slope * centre
-        variance = xp.maximum(level + slope * light, least)
-    return level, slope
+        rise, run = (float(xp.sum(xp.vecdot(lever, a))) for a in (capped, light))
+        slope = gain or max(0.0, rise / (abs(run) + 1e-6 * float(xp.sum(total * least))))
+        own = xp.vecdot(trust, capped)[..., None] / total - slope * centre
+        variance = xp.maximum(xp.maximum(own, flat(shot)) + slope * light, least)
+    return variance.reshape(shape), slope
 
 
-def _unexplained(planes: Array) -> Array:
-    """The finest detail that the other planes cannot predict, scaled to the noise's variance."""
-    count, space = planes.shape[1], planes.shape[2:]
-    roughness = laplacian(space)
-    fine = roughness >= np.quantile(roughness, 0.4)
-    detail = across_space([like(dct(n), planes) for n in space], planes) * like(fine, planes)
-    spare = fine.sum()
-    if spare > 1.5 * count:
-        detail = unshared(detail)
-        spare -= count - 1
-    detail *= float(fine.size / spare) ** 0.5
-    return across_space([like(dct(n).T, planes) for n in space], detail)
+def noisy_pixels(white: Array) -> Array:
+    """By pixel: how many times the fitted variance it has, where chance cannot explain that.
+
+    It is read from changes along the stack, which a spectrum of the pixel's own hardly has.
+    """
+    xp = namespace(white)
+    if white.shape[1] < 3:
+        return xp.ones_like(white[:, :1])
+    size = xp.mean(xp.abs(white[:, 1:] - white[:, :-1]), axis=1, keepdims=True)
+    middle, high = np.quantile(to_numpy(size), [0.5, 0.84]).tolist()
+    return 1 + (size**2 / (middle + 3 * (high - middle) + 1e-6) ** 2 - 1).clip(0, None) * 2

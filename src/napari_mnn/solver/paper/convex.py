@@ -81,7 +81,7 @@ class Convex:
         (estimate,) = outcome.kept
         outlier = (estimate != batch.values) & batch.observed & self.robust
         weight = np.full(len(mu), lam) if self.robust else mu * batch.spread
-        return outcome.solution(estimate, outlier, batch.observed, weight=weight)
+        return outcome.solution(batch, estimate, outlier, batch.observed, weight=weight)
 
     def _weights(self, batch: Batch) -> tuple[float, NDArray[np.float64]]:
         """λ, which for completion only scales the step, and each tile's μ in scaled units."""

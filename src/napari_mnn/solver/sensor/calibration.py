@@ -126,4 +126,7 @@ def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
     width = blur(sound, max(noise["level"], quantum.max()))
     table["blur"] = min(USUAL_BLUR, BLUR_MARGIN * (width or 1))
     noise |= {name: noise[name] * span for name in ("level", "gain")}
-    return table, {"noise": noise | {"correlation": correlations(sound)}, "blur": width}
+    fresh = np.r_[True, (np.diff(values, axis=1) != 0).any(axis=(0, *range(2, values.ndim)))]
+    near = correlations(sound[:, fresh])
+    table["lags"][:, : len(near), :-1] = near
+    return table, {"noise": noise | {"correlation": near[:, 0].tolist()}, "blur": width}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mnn.solver.motion import FARTHEST
 from napari_mnn.solver.sensor.instrument import Instrument
 
 STRIPED = 0.5
@@ -63,7 +64,7 @@ def _sentences(report: dict[str, Any]) -> Iterator[str]:
     if (most := max(noise["correlation"])) > CORRELATED:
         axis = noise["correlation"].index(most)
         where = f"spatial axis {axis}" if axis else "the stack"
-        yield f"The noise is correlated along {where} ({most:.2f}), so denoise=True leaves some."
+        yield f"The noise is correlated along {where} ({most:.2f}). denoise=True allows for that."
     for way, level in report["stripes"].items():
         if level > STRIPED * noise["level"] > 0:
             yield f'Stripes of about {level:.3g} run along the {way}. stripes="{way}" removes them.'
@@ -73,9 +74,10 @@ def _sentences(report: dict[str, Any]) -> Iterator[str]:
             "are as wide are left. Mark those as missing to fill them."
         )
     if report["motion"] >= 2:
-        yield (
-            f"Planes are shifted by up to {report['motion']:.0f} pixels. "
-            "Register them first for the best of denoise=True."
+        yield f"Planes are shifted by up to {report['motion']:.0f} pixels. " + (
+            "denoise=True follows that, and moves nothing."
+            if report["motion"] <= FARTHEST
+            else f"denoise=True follows {FARTHEST}; register them first for its best result."
         )
     for name, what in ("blank_planes", "Blank"), ("repeated_planes", "Repeated"):
         if planes := report[name]:

@@ -7,6 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+LAGS = 4, 5
+"""For the stack and each spatial axis: the correlation at four lags, and that of a whole line."""
+
 PLANE = np.dtype(
     [
         ("rates", "f8", 3),  # of impulses: anywhere in the range, pepper, and salt
@@ -14,6 +17,7 @@ PLANE = np.dtype(
         ("quantum", "f8"),  # the size of one count or one photon; no noise is taken to be smaller
         ("cutoff", "f8"),  # the level below which a threshold left one constant value, or -inf
         ("blur", "f8"),  # the σ, in pixels, of the sharpest detail that the optics pass
+        ("lags", "f4", LAGS),  # of the noise
     ]
 )
 """The calibration of one plane, in the image's units."""
@@ -24,7 +28,7 @@ USUAL_BLUR = 0.8
 
 def uncalibrated(shape: tuple[int, ...]) -> NDArray[np.void]:
     """The calibration of planes of which nothing is known."""
-    return np.full(shape, np.array((0, np.nan, 0, -np.inf, USUAL_BLUR), PLANE))
+    return np.full(shape, np.array((0, np.nan, 0, -np.inf, USUAL_BLUR, 0), PLANE))
 
 
 @dataclass(frozen=True)

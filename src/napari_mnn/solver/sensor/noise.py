@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.neighbours import moved, space_axes
-from napari_mnn.solver.robust import nan_median, typical
+from napari_mnn.solver.robust import nan_median
+from napari_mnn.solver.sensor.instrument import LAGS
 
 Floats = NDArray[Any]
 
@@ -15,6 +16,12 @@ RARE = 0.01
 
 BRIGHT = 0.1
 """This share of cells, beside the brightest, is left out: the specimen's detail shows there."""
+
+NEAR, PIECE, LEAST = LAGS[1] - 1, 12, 0.12
+"""Correlation is read at these lags, in pieces this long. Less than the last may be the scene's."""
+
+QUIET = 0.4
+"""The share of places, those with the least detail, in which it is read."""
 
 PROMINENT, FEWEST_PEAKS, SHARPEST = 8, 10, 0.5
 """Blur is read from enough peaks of this many σ, and no optics are sampled more coarsely."""
@@ -66,16 +73,62 @@ def photon_transfer(patches: Floats) -> tuple[dict[str, float], Floats]:
     return figures, gains.take(np.arange(patches.shape[1]) // 2, mode="clip")
 
 
-def correlations(patches: Floats) -> list[float]:
-    """Of neighbouring values' noise along each axis, from mixed differences along the others."""
-    long = [axis for axis in range(1, patches.ndim) if patches.shape[axis] > 1]
-    found = [0.0] * (patches.ndim - 1)
-    for axis in long:
-        detail = _cells(patches, [other for other in long if other != axis])[1]
-        mean, difference = _cells(detail, [axis])
-        alike, unlike = 2 * typical(mean) ** 2, typical(difference) ** 2
-        found[axis - 1] = (alike - unlike) / (alike + unlike) if alike * unlike else 0.0
+def correlations(patches: Floats) -> Floats:
+    """Axes × the first lags: the correlation of the noise, less that of whole lines."""
+    found = np.zeros((patches.ndim - 1, NEAR))
+    for axis, row in enumerate(found, 1):
+        lines = _lines(patches, axis, PIECE, QUIET)
+        if lines.shape[1] > NEAR + 2:
+            lags = range(1, min(10, lines.shape[1]))
+            alike = np.array([_product(lines[:, lag:], lines[:, :-lag]) for lag in lags])
+            alike /= _product(lines, lines) + 1e-30
+            far = np.clip(alike[NEAR + 1 :].mean(), 0, 0.99)  # along the stack, the still scene
+            near = np.minimum.accumulate((alike[:NEAR] - far) / (1 - far)).clip(0, 0.99)
+            row[:] = near * (near[0] > LEAST) * (near > LEAST / 6)
     return found
+
+
+def line_correlations(planes: Floats) -> list[float]:
+    """For each spatial axis: the share of the noise that the far ends of a line have in common."""
+    found = []
+    for axis in space_axes(planes[None]):
+        lines = np.nan_to_num(_lines(planes[None], axis, planes.shape[axis - 1]))
+        third = lines.shape[1] // 3
+        if planes.ndim < 3 or len(planes) < 3 or third < PIECE or not lines.any():
+            found.append(0.0)
+            continue
+        shared = lines[:, :third].mean(axis=1) * lines[:, -third:].mean(axis=1)
+        sure = shared.mean() - 3 * shared.std() / len(shared) ** 0.5
+        found.append(float(np.clip(sure / np.mean(lines**2), 0, 0.9)))
+    return found
+
+
+def _lines(patches: Floats, axis: int, length: int, quiet: float = 1) -> Floats:
+    """Pieces along `axis` of the second differences along the others.
+
+    They come from the share `quiet` of places with the least detail, the busiest scaled down.
+    """
+    from scipy.ndimage import uniform_filter
+
+    for other in range(1, patches.ndim):
+        patches = np.diff(patches, min(2, patches.shape[other] - 1) * (other != axis), other)
+    length = min(length, patches.shape[axis])
+    lines = np.moveaxis(patches, axis, -1)[..., : patches.shape[axis] // length * length]
+    lines = lines.reshape(*lines.shape[:-1], -1, length)
+    energy = np.nansum(lines**2, axis=-1) / (np.isfinite(lines).sum(axis=-1) + 1e-6)
+    if not (used := energy > 0).any():
+        return np.empty((0, length))
+    size = (1, *[7] * (energy.ndim - 2), 1)
+    around = uniform_filter(energy, size)[used] / uniform_filter(1.0 * used, size)[used]
+    used[used] = around <= np.quantile(around, quiet)
+    lines, energy = lines[used], energy[used, None]
+    return np.asarray(lines / np.sqrt(energy.clip(np.quantile(energy, 0.8))))
+
+
+def _product(a: Floats, b: Floats) -> float:
+    """The mean product, which stays near zero if few pairs are known."""
+    products = a * b
+    return float(np.nansum(products) / (np.isfinite(products).sum() + 100))
 
 
 def blur(patches: Floats, noise: float) -> float | None:

@@ -1,0 +1,112 @@
+"""What was removed, against what noise can explain: the multiresolution support."""
+
+from functools import lru_cache, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mnn.solver.arrays import Array, by_plane, like, namespace, plane_mean, to_numpy
+from napari_mnn.solver.filters import (
+    Matrix,
+    across_planes,
+    across_space,
+    averaging,
+    bell,
+    blurred,
+    plane_distances,
+    usual,
+)
+from napari_mnn.solver.noise.model import Noise
+
+WIDTHS, CELL, DURATIONS = (1.3, 3), 4, (1, 5)
+"""The σ in pixels of the events that are sought, and of a footprint; and their length in planes."""
+
+SURE, AGAIN, LOWERED = 4, 2.5, 1.5
+"""Standard deviations by which an event stands out: anywhere, and in the footprint of others.
+By the last, an event that the filters let through must have been lowered."""
+
+
+def with_events(
+    measured: Array, result: Array, noise: Noise, gain: float, planes: NDArray[np.intp]
+) -> Array:
+    """Put back what a filter took from rare events (Starck et al. 1995).
+
+    They are first sought as round spots. Those found show the footprint of their source, as in
+    Buchanan et al. 2018, with which its fainter events are found and all are fitted in full.
+    """
+    xp, apart, removed = namespace(result), plane_distances(planes), measured - result
+    measured = measured - by_plane(plane_mean(measured), measured)
+    before, anywhere = removed * 1, xp.ones_like(result[:, :1])
+    for width in WIDTHS:
+        _Search(anywhere, width, noise, gain).take(measured, removed, apart, SURE, LOWERED)
+    back = before - removed
+    fit, energy = (
+        xp.sum(back * a / noise.variance, axis=1, keepdims=True) for a in (removed, back)
+    )
+    if bool(xp.any(energy > 0)):
+        sharper = 1 + blurred(fit, 0.7) / (blurred(energy, 0.7) + 0.5)
+        footprints = xp.sqrt(energy) * sharper.clip(0, None)
+        _Search(footprints, CELL, noise, gain).take(measured, removed, apart, AGAIN, 0)
+    return result + (before - removed)
+
+
+def residual_structure(removed: Array, noise: Noise) -> float:
+    """How much more of `removed` lies in spots than it would in noise of the same strength."""
+    white = removed / namespace(removed).sqrt(noise.variance)
+    spots = [_spots(n, WIDTHS[0]) for n in removed.shape[2:]]
+    pooled = across_space([like(spot, white) for spot in spots], white)
+    expected = np.prod(
+        [np.mean(np.vecdot(s @ c, s)) for s, c in zip(spots, noise.space, strict=True)]
+    )
+    return float((pooled * pooled).mean() / ((white * white).mean() + 1e-20)) / float(expected)
+
+
+class _Search:
+    """Matched filters: `shape`, seen through a bell of `width` pixels at each place."""
+
+    def __init__(self, shape: Array, width: float, noise: Noise, gain: float) -> None:
+        spots = [_spots(n, width) for n in shape.shape[2:]]
+        self._shape, self._width = shape, width
+        self._pool = [like(spot, shape) for spot in spots]
+        self._spread = [like(averaging(spot.T), shape) for spot in spots]
+        pooled = Noise(noise.variance * shape**2, noise.stack, noise.space).filtered(spots)
+        share = like(reduce(np.multiply.outer, map(np.diag, pooled.space)), shape)
+        # A footprint with less energy than one value's noise counts for little.
+        variance = pooled.variance * share + by_plane(plane_mean(noise.variance), shape)
+        self._noise = Noise(variance, noise.stack, pooled.space)
+        cubes, squares = (across_space([m**k for m in self._pool], shape**k) for k in (3, 2))
+        self._photon = gain * cubes / (squares + 1e-9)
+
+    def take(
+        self, measured: Array, removed: Array, apart: Matrix, sure: float, lowered_by: float
+    ) -> None:
+        """Take the events out of `removed`, in place."""
+        shape, width = self._shape, self._width * 0.85
+        seen = across_space(self._pool, shape * measured)
+        for duration in DURATIONS:
+            during = averaging(apart <= duration // 2)
+            around = averaging((apart > duration) & (apart <= 10 * duration))
+            lost = self._surprise(during, across_space(self._pool, shape * removed))
+            stands = self._surprise((during - around) * around.any(axis=1, keepdims=True), seen)
+            lowered = lost * namespace(lost).sign(stands) > lowered_by
+            stands = lowered * stands**2 / (usual(stands**2) / 2).clip(1, None)
+            found = (2 * (namespace(lost).maximum(lost**2, stands) / sure**2 - 1)).clip(0, 1)
+            hit = np.flatnonzero(during @ to_numpy(plane_mean(found)).ravel())
+            if hit.size:
+                support = across_planes(like(during[hit] > 0, found), found)
+                support = (6 * across_space(self._spread, support)).clip(0, 1)
+                height = blurred(shape * across_planes(like(during[hit], removed), removed), width)
+                removed[:, hit] -= support * height * (shape / (blurred(shape**2, width) + 0.01))
+
+    def _surprise(self, rows: Matrix, pooled: Array) -> Array:
+        """In standard deviations, with the longer upper tail of photons (Bernstein's bound)."""
+        rows = like(rows, pooled)
+        excess, variance = across_planes(rows, pooled), self._noise.mixed(rows).variance
+        largest = by_plane(namespace(rows).max(rows, axis=1)[None], pooled)
+        variance += self._photon * largest * excess.clip(0, None) / 3 + 1e-30
+        return excess / variance**0.5
+
+
+@lru_cache(32)
+def _spots(length: int, width: float) -> Matrix:
+    return bell(length, width)[:: int(width)]
