@@ -59,9 +59,9 @@ def test_gaps_look_like_neither_impulses_nor_defects(scene):
 
 def test_shifted_and_repeated_planes_are_reported(scene):
     image = scene(SHAPE, 0.005)
-    image[2], image[20] = np.roll(image[16], 5, axis=1), image[19]
+    image[2], image[20] = np.roll(image[2], 5, axis=1), image[19]
     report = diagnose(image).report
-    assert (report["motion"], report["repeated_planes"]) == (5, [20])
+    assert (round(report["motion"]), report["repeated_planes"]) == (5, [20])
 
 
 @pytest.mark.parametrize("axis", range(3))

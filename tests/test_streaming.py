@@ -169,10 +169,11 @@ def test_a_run_leaves_no_threads(image):
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
-def test_a_cluster_agrees_although_a_worker_is_killed(image, expected, small_blocks):
+def test_a_cluster_agrees_although_a_worker_is_killed(image, expected, small_blocks, caplog):
     import psutil
     from distributed import Client, LocalCluster
 
+    caplog.set_level(50, "distributed.scheduler")  # it cannot format its message on a lost worker
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with LocalCluster(2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         victims = [next(iter(cluster.workers.values())).pid]

@@ -25,6 +25,10 @@ SLIGHT, AGREEMENT = 0.6, 0.06
 disagree on no more than this share of their variance: parts that move by themselves do."""
 
 
+JOLT = 0.5
+"""Otherwise only those planes are followed whose shift leaves this share of their misfit."""
+
+
 class Motion:
     """A canvas on which the planes of one tile stand still, and the way back.
 
@@ -87,29 +91,28 @@ def find_shifts(
     """
     space, others = tile.shape[2:], real(_others(planes))
     reach = np.minimum(farthest, np.array(space) // 4)
-    still = shifts = np.zeros((len(planes), len(space)))
+    shifts = np.zeros((len(planes), len(space)))
     fine = blurred(tile, FINE)
     aligned = detail = fine - blurred(tile, COARSE)
     detail /= by_plane(np.sqrt(plane_mean((tile - fine) ** 2)), tile) + 1e-9
     cells = math.prod(space) / (2 * math.pi**0.5 * FINE) ** len(space)
     template = across_planes(others, detail)
-    misfit = np.mean((detail - template) ** 2) + 1e-12
+    misfit = _misfit(detail, template)
     for step in range(STEPS):
         shifts = shifts - _peaks(aligned, template, reach)
         shifts = (shifts - np.median(shifts, axis=0)).clip(-reach, reach)
         motion = Motion(shifts, space, planes)
         aligned = motion.cropped(motion.mirrored(detail))
+        if step == 0:
+            jolted = _misfit(aligned, template) < JOLT * misfit
+            jolts = shifts * jolted[:, None] * (np.abs(shifts).max(axis=1, keepdims=True) > 1.5)
         template = across_planes(others, aligned)
-        gained = (
-            min(cells, MOST_CELLS)
-            / 2
-            * np.log(misfit / (np.mean((aligned - template) ** 2) + 1e-12))
-        )
-        if not gained > EVIDENCE * (step + 1) / STEPS:
-            return still
+        gained = np.log(misfit.mean() / _misfit(aligned, template).mean())
+        if not gained * min(cells, MOST_CELLS) / 2 > EVIDENCE * (step + 1) / STEPS:
+            return np.asarray(jolts)
     half = sum(np.ix_(*(4 * np.arange(n) // n for n in space))) % 2 == 0
     error = np.subtract(*(_peaks(aligned * part, template, reach) for part in (half, ~half))) / 2
-    return shifts if np.mean(error**2) < AGREEMENT * (np.mean(shifts**2) - SLIGHT**2) else still
+    return shifts if np.mean(error**2) < AGREEMENT * (np.mean(shifts**2) - SLIGHT**2) else jolts
 
 
 def largest_shift(planes: NDArray[np.float32]) -> float:
@@ -117,6 +120,10 @@ def largest_shift(planes: NDArray[np.float32]) -> float:
     tile = np.where(np.isfinite(planes), planes, np.nan_to_num(nan_median(planes, 0)))[None]
     shifts = find_shifts(tile, np.argwhere(np.ones(tile.shape[:2])), max(planes.shape))
     return round(float(np.linalg.norm(shifts, axis=1).max()), 1)
+
+
+def _misfit(planes: Array, template: Array) -> Matrix:
+    return np.asarray(plane_mean((planes - template) ** 2).ravel() + 1e-12)
 
 
 def _others(planes: NDArray[np.intp]) -> Matrix:

@@ -9,6 +9,7 @@ from napari_mnn.solver.arrays import Array, namespace, real, split, tile_mean, t
 from napari_mnn.solver.automatic.rounds import Fit, Rounds
 from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.local import sharpen
+from napari_mnn.solver.motion import Motion, find_shifts
 from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.outliers.decision import decide
 from napari_mnn.solver.outliers.mixture import Mixture
@@ -35,7 +36,11 @@ class Automatic:
         if self.denoiser is not None:
             return self._denoise(self.denoiser, batch, runtime)
         outcome, estimate, fit = self._repair(batch, runtime.part(0, 0.9))
-        estimate, held = _finish_fills(batch, estimate, fit.weight, fit.step), fit.weight >= 0.5
+        estimate, held = _sharpened(batch, estimate, fit), fit.weight >= 0.5
+        for tile in range(len(estimate)) if batch.has_gaps else ():
+            one = slice(tile, tile + 1)
+            estimate[one] = _along_motion(batch, estimate[one], fit.weight[one], runtime)
+        estimate = estimate.clip(batch.lowest, batch.highest)
         smoothness = to_numpy(fit.smoothness)
         return outcome.solution(
             batch, estimate, batch.observed & ~held, held, smoothness=smoothness
@@ -114,15 +119,27 @@ def _converge(
         runtime.tick(rounds.count / (rounds.count + 4))
 
 
-def _finish_fills(batch: Batch, estimate: Array, weight: Array, step: Array) -> Array:
-    """Sharpen them where much is filled and enough is known, and clip them as the data is."""
-    xp = namespace(estimate)
-    known = tile_mean(weight)
+def _sharpened(batch: Batch, estimate: Array, fit: Fit) -> Array:
+    """Sharpen the fills where much is filled and enough is known."""
+    xp, known = namespace(estimate), tile_mean(fit.weight)
     share = xp.clip(3.5 * known, None, 0.8) * (known < 0.97)
-    if bool(xp.any(share > 0)):
-        sharper = sharpen(estimate, weight >= 0.5, step, batch.planes)
-        estimate = estimate + share * (sharper - estimate)
-    return estimate.clip(batch.lowest, batch.highest)
+    if not bool(xp.any(share > 0)):
+        return estimate
+    sharper = sharpen(estimate, fit.weight >= 0.5, fit.step, batch.planes)
+    return estimate + share * (sharper - estimate)
+
+
+def _along_motion(batch: Batch, estimate: Array, weight: Array, runtime: Runtime) -> Array:
+    """Fill one tile again if its planes move, with each moved back by whole pixels."""
+    shifts = find_shifts(to_numpy(estimate), batch.planes).round()
+    if not shifts.any():
+        return estimate
+    motion = Motion(shifts, estimate.shape[2:], batch.planes)
+    values, known = motion.mirrored(estimate), motion.weights(weight)
+    still = replace(batch, values=values, observed=known >= 0.5, spread=batch.spread[:1])
+    fit = _converge(still, Rounds(still, known), runtime.part(0.9, 0.9))[1]
+    filled = motion.undo(_sharpened(still, fit.predicted + known * (values - fit.predicted), fit))
+    return filled + weight * (estimate - filled)
 
 
 def default_tiles(

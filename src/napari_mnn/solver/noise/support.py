@@ -5,7 +5,7 @@ from functools import lru_cache, reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, by_plane, like, namespace, plane_mean, to_numpy
+from napari_mnn.solver.arrays import Array, by_plane, like, namespace, plane_mean, real, to_numpy
 from napari_mnn.solver.filters import (
     Matrix,
     across_planes,
@@ -18,12 +18,15 @@ from napari_mnn.solver.filters import (
 )
 from napari_mnn.solver.noise.model import Noise
 
-WIDTHS, CELL, DURATIONS = (1.3, 3), 4, (1, 5)
+WIDTHS, CELL, DURATIONS = (1.2, 2.5), 4, (1, 5)
 """The σ in pixels of the events that are sought, and of a footprint; and their length in planes."""
 
-SURE, AGAIN, LOWERED = 4, 2.5, 1.5
-"""Standard deviations by which an event stands out: anywhere, and in the footprint of others.
-By the last, an event that the filters let through must have been lowered."""
+SURE, AGAIN, PLAIN = 4, 2.5, 4.5
+"""Standard deviations by which an event stands out: anywhere, in the footprint of others, and to
+be put back as it was measured, since nothing says what shape the smallest and briefest have."""
+
+LOWERED = 1.5
+"""An event that the filters let through must have been lowered by this many."""
 
 
 def with_events(
@@ -81,7 +84,7 @@ class _Search:
         self, measured: Array, removed: Array, apart: Matrix, sure: float, lowered_by: float
     ) -> None:
         """Take the events out of `removed`, in place."""
-        shape, width = self._shape, self._width * 0.85
+        shape, width = self._shape, 0.85 * self._width
         seen = across_space(self._pool, shape * measured)
         for duration in DURATIONS:
             during = averaging(apart <= duration // 2)
@@ -90,13 +93,20 @@ class _Search:
             stands = self._surprise((during - around) * around.any(axis=1, keepdims=True), seen)
             lowered = lost * namespace(lost).sign(stands) > lowered_by
             stands = lowered * stands**2 / (usual(stands**2) / 2).clip(1, None)
-            found = (2 * (namespace(lost).maximum(lost**2, stands) / sure**2 - 1)).clip(0, 1)
-            hit = np.flatnonzero(during @ to_numpy(plane_mean(found)).ravel())
+            score = namespace(lost).maximum(lost**2, stands)
+            hit = np.flatnonzero(during @ to_numpy(plane_mean(real(score > sure**2))).ravel())
             if hit.size:
-                support = across_planes(like(during[hit] > 0, found), found)
-                support = (6 * across_space(self._spread, support)).clip(0, 1)
-                height = blurred(shape * across_planes(like(during[hit], removed), removed), width)
-                removed[:, hit] -= support * height * (shape / (blurred(shape**2, width) + 0.01))
+                rows = like(during[hit], removed)
+                height = blurred(shape * across_planes(rows, removed), width)
+                height *= shape / (blurred(shape**2, width) + 0.01)
+                removed[:, hit] -= height * self._support(score / sure**2, rows)
+                if (self._width, duration) == (WIDTHS[0], 1):
+                    removed[:, hit] *= 1 - self._support(score / PLAIN**2, rows)
+
+    def _support(self, score: Array, rows: Array) -> Array:
+        """From 0 to 1: the surroundings of each place whose `score` is above 1."""
+        found = across_planes(real(rows > 0), (2 * (score - 1)).clip(0, 1))
+        return (10 * across_space(self._spread, found)).clip(0, 1)
 
     def _surprise(self, rows: Matrix, pooled: Array) -> Array:
         """In standard deviations, with the longer upper tail of photons (Bernstein's bound)."""

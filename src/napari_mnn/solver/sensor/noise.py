@@ -91,7 +91,7 @@ def correlations(patches: Floats) -> Floats:
 def line_correlations(planes: Floats) -> list[float]:
     """For each spatial axis: the share of the noise that the far ends of a line have in common."""
     found = []
-    for axis in space_axes(planes[None]):
+    for axis in range(2, planes.ndim + 1):
         lines = np.nan_to_num(_lines(planes[None], axis, planes.shape[axis - 1]))
         third = lines.shape[1] // 3
         if planes.ndim < 3 or len(planes) < 3 or third < PIECE or not lines.any():
