@@ -20,7 +20,7 @@ from napari_mnn.solver.arrays import (
     to_numpy,
 )
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.filters import Matrix, averaging, dct, distances
+from napari_mnn.solver.filters import Matrix, averaging, blurred, dct, distances
 from napari_mnn.solver.motion import Motion, find_shifts
 from napari_mnn.solver.noise.bilateral import joint_bilateral
 from napari_mnn.solver.noise.model import Noise, correlation_matrices, power
@@ -61,9 +61,9 @@ class Denoiser:
         )
         result, before, after = (array[:, source] for array in found[:3])
         held = weight >= 0.5
-        result = _with_light(
-            result, tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12), batch
-        )
+        result += tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12)
+        if bool((result < batch.lowest).any()):
+            result = batch.lowest + _nonnegative(result - batch.lowest)
         share = min(self.strength, 1)
         result += (1 - share) * (values - result)
         after += (1 - share) ** 2 * (before - after)
@@ -128,8 +128,12 @@ def _distinct(planes: NDArray[np.float32]) -> tuple[list[int], list[int]]:
     return np.unique(source, return_index=True)[1].tolist(), source
 
 
-def _with_light(result: Array, lacking: Array, batch: Batch) -> Array:
-    return result + lacking
+def _nonnegative(light: Array) -> Array:
+    """Clip at zero. What that adds is taken from the light nearby: in its plane, else in others."""
+    clipped, wanted = light.clip(0, None), blurred(light, 2)
+    clipped *= wanted.clip(0, None) / (blurred(clipped, 2) + 1e-20)
+    wanted, has = (a.sum(axis=1, keepdims=True) for a in (wanted, blurred(clipped, 2)))
+    return clipped * (wanted / (has + 1e-20)).clip(0, 1)
 
 
 def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Array:
