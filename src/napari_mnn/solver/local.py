@@ -83,11 +83,12 @@ class Frame:
         spreads = [np.vecdot(blur, blur) ** 0.5 for blur in self._blur]
         return like(reduce(np.multiply.outer, spreads), array)
 
-    def pooled(self, variance: Array, spectra: Sequence[Array]) -> Array:
-        """The variance of each coefficient: its window's mean, times its share on each axis."""
-        pairs = zip(self._repeat, spectra, strict=True)
-        spread = [like(repeat, variance) * spectrum[:, None] for repeat, spectrum in pairs]
-        return across_space(spread, _apply(self._pool, variance))
+    def window_means(self, planes: Array) -> Array:
+        return _apply(self._pool, planes)
+
+    def spreading(self, spectra: Sequence[Matrix]) -> list[Matrix]:
+        """For each axis: from a window's variance to its coefficients', by their shares."""
+        return [r * share[:, None] for r, share in zip(self._repeat, spectra, strict=True)]
 
 
 def _apply(matrices: Sequence[Matrix], array: Array) -> Array:

@@ -1,6 +1,7 @@
 """Empirical Wiener filters: one for a whole tile, and local ones across scales."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, reduce
 from operator import mul
 from typing import NamedTuple
@@ -98,11 +99,13 @@ def _shrink(
 ) -> Estimate:
     xp = namespace(tile)
     values, error = xp.zeros_like(tile), xp.zeros_like(plane_mean(tile))
-    spectra = [like(power(rows, c), tile) for rows, c in zip(frame.rows, noise.space, strict=True)]
+    spectra = list(map(power, frame.rows, noise.space))
+    spread = [like(matrix, tile) for matrix in frame.spreading(spectra)]
+    pooled = replace(noise, variance=frame.window_means(noise.variance))
     scatter = 1 + 4 * frame.scatter(tile)  # well above what noise alone reaches
     for planes, forward, backward in runs:
         coefficients = frame.analyse(across_planes(forward, tile[:, planes]))
-        variance = frame.pooled(noise.mixed(forward[0], planes).variance, spectra)
+        variance = across_space(spread, pooled.mixed(forward[0], planes).variance)
         if guide is None:
             gain = frame.energy_near(coefficients / xp.sqrt(variance))
             gain = (1 - scatter / (gain + 1e-9)).clip(0, 1)
