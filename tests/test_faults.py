@@ -217,3 +217,9 @@ def test_a_tile_whose_solve_fails_returns_its_measured_values(scene, monkeypatch
     assert image.min() <= result.restored.min() <= result.restored.max() <= image.max()
     assert result.report["failed_tiles"] == result.report["tiles"]
     assert "The solve failed" in result.report["findings"][0]
+
+
+@pytest.mark.parametrize("photons", [1, 2, 4, 8, 16])
+def test_the_few_bright_planes_of_an_even_decay_are_not_impulses(photons):
+    decay = photons * np.exp(-np.arange(64) / 8)[:, None, None]
+    assert restore(np.random.default_rng(0).poisson(decay, (64, 64, 64))).replaced.sum() < 5

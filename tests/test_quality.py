@@ -159,8 +159,9 @@ def test_shot_noise_is_removed_without_bias(scene, photons, camera):
 @pytest.mark.parametrize("denoise", [False, True])
 def test_no_seam_shows_between_tiles(scene, denoise):
     rng, truth = np.random.default_rng(0), scene((130, 100, 100))
+    tile = {"tile": (72, 56, 56)} if denoise else {}
     image = truth + 0.05 * denoise * rng.normal(size=truth.shape)
-    result = restore(image, rng.random(truth.shape) < 0.8 * (not denoise), denoise=denoise)
+    result = restore(image, rng.random(truth.shape) < 0.8 * (not denoise), denoise=denoise, **tile)
     assert result.report["tiles"] == 8  # so each axis has one seam, in its middle
     for axis in range(3):
         others = tuple({0, 1, 2} - {axis})

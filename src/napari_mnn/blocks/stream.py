@@ -160,7 +160,7 @@ class _Run:
             self.journal.clear()
             return False
         self.tally = Tally(**entry["tally"])
-        self.planes.replay(entry["planes"])
+        self.planes.replay(entry.get("planes", []))
         self.progress.finish(None, tiles)
         return True
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import statistics
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -89,9 +90,20 @@ def metric_rows(report: Report, assessment: Assessment | None) -> list[Row]:
             Row(label, getattr(assessment.before, name), getattr(assessment.after, name), meaning)
             for name, (label, meaning) in _METRICS.items()
         ]
+    if planes := report.get("planes"):
+        known = [[x for x in planes[f"snr_{when}"] if x is not None] for when in ("before", "after")]
+        if all(known):
+            before, after = map(statistics.median, known)
+            why = "The median plane's contrast over its noise, as estimated without a reference."
+            rows.append(Row("Estimated SNR (dB)", before, after, why))
     facts: list[tuple[str, float | str | None, str]] = [
         ("Replaced (%)", 100 * report["replaced_share"], "Values that are now estimates."),
         ("Noise level", report["noise_level"], "Standard deviation, in the image's units."),
+        (
+            "Structure removed",
+            report.get("residual_structure"),
+            "About 1 or less if only noise was removed. It rises when signal was taken too.",
+        ),
         (
             "Error in gaps",
             assessment.held_out if assessment else None,

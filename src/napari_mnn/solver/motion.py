@@ -46,6 +46,10 @@ class Motion:
         ]
         self._inside = (..., *(slice(m, m + n) for n, m in zip(space, margins, strict=True)))
 
+    def overlap(self) -> Matrix:
+        """Planes × planes: how much of the noise that two planes share is in one place."""
+        return np.asarray(np.sinc(np.abs(self.shifts[:, None] - self.shifts).clip(0, 1)).prod(2))
+
     def mirrored(self, array: Array) -> Array:
         """`array` on the canvas, with its mirror image where a plane shows nothing."""
         return array if self._still else _translated(self._padded(array), self.shifts)

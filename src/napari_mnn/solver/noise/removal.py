@@ -77,6 +77,7 @@ class Denoiser:
         mean = by_plane(plane_mean(values), values)
         mirrored = motion.mirrored(values - mean)
         stack, space = correlation_matrices(batch.lags[0], planes, mirrored.shape[2:])
+        stack *= motion.overlap()
         detail = residual(mirrored, stack, space)
         detail /= xp.sqrt(by_plane(plane_mean(weight), values) + 1e-3)
         gain, shot = self.gain, 0 * mean
@@ -88,33 +89,30 @@ class Denoiser:
         tick(0.1)
 
         units = xp.sqrt(level) * max(self.strength, 1)
-        measured = motion.align(values - mean)
-        guide = stationary_wiener(measured / units, stack, space)
+        guide = stationary_wiener(motion.align(values - mean) / units, stack, space)
         variance, gain = fit_variance(detail**2, guide * units, gain, shot)
-        excess = noisy_pixels(detail / xp.sqrt(variance))
+        excess = noisy_pixels(motion.undo(detail / xp.sqrt(variance)))
         noise = Noise(variance / level, stack, space)
-        white = measured / units
-        white += (1 - excess**-0.5) * (guide - white)
+        first = motion.undo(guide) * units
+        white = motion.align(first + (values - mean - first) / xp.sqrt(excess)) / units
         pilot, error = local_wiener(white, noise, guide, planes, first=True)
         tick(0.4)
         # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
         edges = joint_bilateral(white * units, pilot * units, noise.variance * units**2) / units
         pilot += (edges - pilot) * (0.7 / (1 + 0.005 / (float(error.mean()) + 1e-9)))
-        white = measured / units
-        if not bool(xp.all(weight == 1)):
-            first = motion.undo(pilot) * units
-            left = batch.values - mean - first
-            trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20), weight)
-            white = motion.align(first + trust * left) / units
-            measured = motion.align(first + xp.maximum(trust, weight) * left)
-        white += (1 - 1 / excess) * (pilot - white)
+        first = motion.undo(pilot) * units
+        left = batch.values - mean - first
+        trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20), weight)
+        white = motion.align(first + trust * left / excess) / units
         result, error = local_wiener(white, noise, pilot, planes, first=False)
         tick(0.7)
         result = nonlocal_bayes(white, noise, result)
         result *= units
         tick(0.85)
 
-        noise = Noise(variance * excess, stack, space)
+        measured = motion.align(first + xp.maximum(trust, weight) * left)
+        variance /= 1 - motion.weights((1 - 1 / excess).clip(0, 0.999) + 0 * values)
+        noise = Noise(variance, stack, space)
         result = with_events(measured, result, noise, gain, planes)
         structure = residual_structure(measured - result, noise)
         before = by_plane(plane_mean(noise.variance), values)

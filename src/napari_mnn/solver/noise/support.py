@@ -40,6 +40,9 @@ def with_events(
     xp, apart, removed = namespace(result), plane_distances(planes), measured - result
     measured = measured - by_plane(plane_mean(measured), measured)
     before, anywhere = removed * 1, xp.ones_like(result[:, :1])
+    squares = xp.minimum(removed * removed, 64 * noise.variance)
+    skew = xp.sum(squares**1.5 * xp.sign(removed)) / (xp.sum(squares) + 1e-20)
+    gain = max(gain, float(skew))  # the size of a photon also shows in the third cumulant
     for width in WIDTHS:
         _Search(anywhere, width, noise, gain).take(measured, removed, apart, SURE, LOWERED)
     back = before - removed

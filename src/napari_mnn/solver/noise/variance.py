@@ -14,6 +14,10 @@ RUN = 64
 """A plane is predicted from about this many others."""
 
 
+FLAT = 1e-3
+"""Light that varies by less than this share of the noise's variance says little of the gain."""
+
+
 def residual(tile: Array, stack: Matrix, space: Sequence[Matrix]) -> Array:
     """The finest detail that other planes cannot predict, scaled to the noise's variance.
 
@@ -63,7 +67,7 @@ def fit_variance(
         centre = xp.vecdot(trust, light)[..., None] / total
         lever = trust * (light - centre)
         rise, run = (float(xp.sum(xp.vecdot(lever, a))) for a in (capped, light))
-        slope = gain or max(0.0, rise / (abs(run) + 1e-6 * float(xp.sum(total * least))))
+        slope = gain or max(0.0, rise / (abs(run) + FLAT * float(xp.sum(total * level))))
         own = xp.vecdot(trust, capped)[..., None] / total - slope * centre
         variance = xp.maximum(xp.maximum(own, flat(shot)) + slope * light, least)
     return variance.reshape(shape), slope

@@ -115,7 +115,8 @@ def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
         table["cutoff"][table["rates"][:, 1] == 0] = ordered[ordered > ordered[0]][0]
 
     level = probes.level(seen)
-    even = probes.even_rate(level, seen)
+    # Where shot noise alone spans half the range, it is as evenly spread as impulses are.
+    even = probes.even_rate(level, seen & (3**2 * step * level < 0.5**2))
     hit = by_plane(even[None] > 0, seen) & (np.abs(values - level) > GROSS)
     sound = np.where(seen & ~hit, values, np.nan)
     noise, gains = photon_transfer(sound)
