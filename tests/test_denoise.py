@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_mnn import open_result, restore, samples, simulate
+from napari_mnn.solver.noise.model import Noise
+from napari_mnn.solver.noise.support import residual_structure
 
 SHAPE = 32, 56, 56
 
@@ -129,7 +131,9 @@ def test_events_keep_their_size(photons, height, decay):
     truth = photons * (1 + np.tensordot(traces, cells, 1))
     counts = rng.poisson(truth)
     restored = denoised(counts)
-    raw, ours = (np.tensordot(x / photons - 1, cells.T, ((2, 1), (0, 1))) for x in (counts, restored))
+    raw, ours = (
+        np.tensordot(x / photons - 1, cells.T, ((2, 1), (0, 1))) for x in (counts, restored)
+    )
     assert ours[fires].sum() > 0.85 * raw[fires].sum()
     assert rms(restored - truth) < 0.15 * rms(counts - truth)
 
@@ -182,9 +186,19 @@ def test_the_report_has_the_noise_of_each_plane(scene, tmp_path):
 
 def test_residual_structure_rises_when_signal_is_taken(cube):
     image = cube + 0.03 * normal(cube.shape)
-    reports = [restore(image, denoise=True, strength=s).report for s in (1, 2, 4)]
+    reports = [restore(image, denoise=True, strength=s).report for s in (1, 1.4, 2)]
     usual, more, most = (report["residual_structure"] for report in reports)
-    assert usual < 1 < more < most
+    assert usual < more < most
+    assert usual < 1 < most
+
+
+def test_residual_structure_is_one_for_noise_and_more_for_what_a_blur_takes(cube):
+    white = normal(cube.shape).astype(np.float32)[None]
+    noise = Noise(np.ones_like(white), np.eye(len(cube)), list(map(np.eye, cube.shape[1:])))
+    taken = [(cube - ndimage.gaussian_filter(cube, (0, s, s))) / 0.05 for s in (0, 0.7, 1.5, 3)]
+    figures = [residual_structure(white + np.float32(signal), noise) for signal in taken]
+    assert figures[0] == pytest.approx(1, abs=0.03)
+    assert np.all(np.diff(figures) > 0.1)
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

@@ -90,6 +90,7 @@ def test_help_lists_every_option(capsys):
         ("-o out.tif --save noise", 2, "add --denoise"),
         ("-o out.tif --invert keep", 2, "Add --keep"),
         ("-o out.tif --gain 2", 2, "--gain is used only to remove noise. Add --denoise"),
+        ("-o out.tif --strength 2", 2, "--strength is used only to remove noise"),
         ("-o out.png", 2, "neither a folder nor"),
         ("-o out.mat", 2, "cannot be written"),
         ("other.tif -o out.tif", 2, "must be a folder"),

@@ -55,6 +55,19 @@ def test_without_a_reference_there_is_no_psnr(viewer, dock, press, clean):
     assert figures(widget)["Noise level"].after > 0
 
 
+def test_denoising_reports_what_it_did_without_a_reference(viewer, dock, press, clean):
+    counts = np.random.default_rng(0).poisson(20 * clean / clean.mean()).astype(np.uint16)
+    viewer.add_image(counts, name="counts")
+    widget, options = dock(), {"denoise": True, "strength": 0.8, "keep_dtype": True}
+    widget.form.settings.load("restore", options)
+    press(widget)
+    restored = viewer.layers["counts restored"].data
+    np.testing.assert_array_equal(restored, restore(counts, **options).restored, strict=True)
+    snr = figures(widget)["Estimated SNR (dB)"]
+    assert snr.after > snr.before + 5
+    assert figures(widget)["Structure removed"].after == pytest.approx(1, abs=0.15)
+
+
 def test_every_option_reaches_its_task(viewer, dock, press, spiky):
     viewer.add_image(spiky, name="a")
     holes = viewer.add_labels(np.eye(24, 28, dtype=np.uint8))

@@ -2,8 +2,8 @@
 
 import csv
 import io
-import statistics
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -91,7 +91,9 @@ def metric_rows(report: Report, assessment: Assessment | None) -> list[Row]:
             for name, (label, meaning) in _METRICS.items()
         ]
     if planes := report.get("planes"):
-        known = [[x for x in planes[f"snr_{when}"] if x is not None] for when in ("before", "after")]
+        known = [
+            [x for x in planes[f"snr_{when}"] if x is not None] for when in ("before", "after")
+        ]
         if all(known):
             before, after = map(statistics.median, known)
             why = "The median plane's contrast over its noise, as estimated without a reference."

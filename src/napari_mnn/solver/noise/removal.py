@@ -62,8 +62,9 @@ class Denoiser:
         result, before, after = (array[:, source] for array in found[:3])
         held = weight >= 0.5
         result += tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12)
-        if bool((result < batch.lowest).any()):
-            result = batch.lowest + _nonnegative(result - batch.lowest)
+        floor = batch.lowest * (1 - 1e-6)  # or rounding would take a zero below zero
+        if bool((result < floor).any()):
+            result = floor + _nonnegative(result - floor)
         share = min(self.strength, 1)
         result += (1 - share) * (values - result)
         after += (1 - share) ** 2 * (before - after)

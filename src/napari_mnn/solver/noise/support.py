@@ -57,14 +57,14 @@ def with_events(
 
 
 def residual_structure(removed: Array, noise: Noise) -> float:
-    """How much more of `removed` lies in spots than it would in noise of the same strength."""
+    """The energy of `removed` in spots, over that of the noise itself."""
     white = removed / namespace(removed).sqrt(noise.variance)
     spots = [_spots(n, WIDTHS[0]) for n in removed.shape[2:]]
     pooled = across_space([like(spot, white) for spot in spots], white)
     expected = np.prod(
         [np.mean(np.vecdot(s @ c, s)) for s, c in zip(spots, noise.space, strict=True)]
     )
-    return float((pooled * pooled).mean() / ((white * white).mean() + 1e-20)) / float(expected)
+    return float((pooled * pooled).mean()) / float(expected)
 
 
 class _Search:
