@@ -84,8 +84,8 @@ def install_project(extra):
 def main(command=None, *arguments):
     if command not in ("demo", "test"):
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"napari needs Python 3.11 or later, but this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit(f"napari-mnn needs Python 3.14 or later, but this is {sys.version.split()[0]}.")
     linux, testing = sys.platform == "linux", command == "test"
     screen = not linux or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
     if linux:
