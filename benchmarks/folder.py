@@ -29,7 +29,7 @@ def stacks(
             data = data.take(data.shape[axis] // 2, axis)
         size = most or data.shape
         starts = np.maximum(np.subtract(data.shape, size), 0) // 2
-        yield name, data[*map(slice, starts, starts + size)].astype(np.float32)
+        yield name, data[*map(slice, starts, starts + size, strict=True)].astype(np.float32)
 
 
 def row(*cells: object) -> None:

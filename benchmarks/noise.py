@@ -61,7 +61,7 @@ def added_noise(truth, rng):
         light = photons * truth / truth.mean()
         yield f"{photons} photons", rng.poisson(light), light
     moves = rng.normal(0, 1.5, (len(truth), 2))
-    shaken = np.array(list(map(ndimage.shift, truth, moves)))[:, 4:-4, 4:-4]
+    shaken = np.array(list(map(ndimage.shift, truth, moves, strict=True)))[:, 4:-4, 4:-4]
     yield "shaken", shaken + SIGMA * white[:, 4:-4, 4:-4], shaken
 
 

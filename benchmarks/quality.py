@@ -34,7 +34,7 @@ def psnr(truth, image):
 
 
 def biharmonic(image, missing):
-    return np.stack(list(map(inpaint_biharmonic, image, missing)))
+    return np.stack(list(map(inpaint_biharmonic, image, missing, strict=True)))
 
 
 def peers(image, missing, damage):

@@ -48,7 +48,7 @@ def gain(image, truth, **options):
 
 def shaken(movie):
     moves = 2 * normal((len(movie), 2), 3).clip(-2.5, 2.5)
-    return np.array(list(map(ndimage.shift, movie, moves)))[:, 6:-6, 6:-6]
+    return np.array(list(map(ndimage.shift, movie, moves, strict=True)))[:, 6:-6, 6:-6]
 
 
 NOISES = {

@@ -150,7 +150,7 @@ def restore(
     method = Automatic(**repair, denoiser=denoiser if denoise else None)
     size, overlap = default_tiles(axes.extent, axes.channels, denoise)
     size = tile_size(tile, size, axes)
-    planes, *sides = map(min, size, axes.extent)
+    planes, *sides = map(min, size, axes.extent, strict=True)
     if max(planes * axes.channels, *sides) > LONGEST_SIDE:
         raise ValueError(
             f"A tile of {planes * axes.channels} planes and {sides} pixels is over the limit of "

@@ -150,7 +150,7 @@ def _ssim(x: Doubles, y: Doubles, valid: Mask, mean: Doubles) -> Doubles:
 
 def _ssim_sums(
     x: Doubles, y: Doubles, valid: Mask, mean: Doubles, widths: Sequence[int]
-) -> tuple[Doubles, Doubles]:
+) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
     """Return, for each plane, the sum and the number of its windows' similarities."""
     # Centred values keep their variance in float32; the clip keeps their fourth powers finite.
     weights = valid.astype(np.float32)

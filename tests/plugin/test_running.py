@@ -6,10 +6,12 @@ import dask.array as da
 import numpy as np
 import pytest
 from qtpy.QtCore import QThreadPool
+from qtpy.QtWidgets import QWidget
 
 from napari_mnn import restore
 from napari_mnn.plugin import job
 from napari_mnn.plugin.readout import time_left
+from napari_mnn.plugin.widgets.runner import Runner
 
 
 @pytest.fixture
@@ -108,6 +110,19 @@ def test_closing_the_viewer_stops_the_run(viewer, running, qtbot):
     qtbot.waitUntil(idle)
     qtbot.wait(20)
     assert len(viewer.layers) == 0
+
+
+@pytest.mark.parametrize("generation", [0, 1, 2])
+def test_the_garbage_collector_may_destroy_a_widget(qapp, generation):
+    inner = QWidget()
+    inner.cycle, runner = inner, weakref.ref(Runner(inner))
+    gc.collect(generation)  # older objects are cleared first
+    outer = QWidget()
+    outer.cycle = outer
+    inner.setParent(outer)
+    del inner, outer
+    gc.collect()
+    assert runner() is None
 
 
 def test_a_deleted_result_frees_its_memory(viewer, dock, press, spiky, qtbot):

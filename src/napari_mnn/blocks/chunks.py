@@ -26,7 +26,7 @@ def piece_shape(array: Any, budget: int, grain: Sequence[int] | None = None) -> 
     grain = grain or chunks_of(array)
     if grain is None or math.prod(grain) * array.dtype.itemsize > 8 * PIECE_BYTES:
         grain = [1] * len(array.shape)
-    piece = list(map(min, grain, array.shape))
+    piece = list(map(min, grain, array.shape, strict=True))
     for axis in reversed(range(len(piece))):
         room = max(1, budget // (math.prod(piece) * array.dtype.itemsize))
         piece[axis] = min(array.shape[axis], piece[axis] * room)

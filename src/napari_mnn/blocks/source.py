@@ -115,7 +115,7 @@ class Block:
     defects: Mask | None = None
     calibration: NDArray[np.void] | None = None
 
-    def __getitem__(self, region: Region) -> "Block":
+    def __getitem__(self, region: Region) -> Block:
         parts: dict[str, Any] = {
             name: part[:, *region[: part.ndim - 1]] for name, part in self._arrays().items()
         }
@@ -151,13 +151,13 @@ class Source:
     origin: int = 0
 
     @classmethod
-    def checked(cls, image: Any, axes: Axes, nodata: float | None, **masks: Any) -> "Source":
+    def checked(cls, image: Any, axes: Axes, nodata: float | None, **masks: Any) -> Source:
         if nodata is not None and not isinstance(nodata, Real):
             raise TypeError(f"nodata must be one number, not {nodata!r}. For a mask, use ignore.")
         given = {k: conform_mask(k, mask, axes) for k, mask in masks.items() if mask is not None}
         return cls(image, axes, given, nodata)
 
-    def mapped(self, change: Callable[[Any], Any]) -> "Source":
+    def mapped(self, change: Callable[[Any], Any]) -> Source:
         """The same source, with `change` applied to the image and to each lazy mask."""
         masks = {
             name: replace(mask, mask=change(mask.mask)) if isinstance(mask, Broadcast) else mask
@@ -165,7 +165,7 @@ class Source:
         }
         return replace(self, image=change(self.image), masks=masks)
 
-    def near_zero(self) -> "Source":
+    def near_zero(self) -> Source:
         """The same source, with an origin if it holds integers too large for floating point."""
         if self.image.dtype.kind not in "iu" or self.image.dtype.itemsize < 8:
             return self

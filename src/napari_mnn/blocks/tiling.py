@@ -25,7 +25,7 @@ class Cut:
     group: int = 1
 
     @classmethod
-    def evenly(cls, length: int, size: int, overlap: int) -> "Cut":
+    def evenly(cls, length: int, size: int, overlap: int) -> Cut:
         """Cover the axis with tiles of about `size`, so that next to nothing is solved twice."""
         count = max(1, round((length - overlap) / (size - overlap)))
         stride = math.ceil((length - overlap) / count)
@@ -76,7 +76,7 @@ class Tiling:
     @classmethod
     def plan(
         cls, extent: tuple[int, ...], size: tuple[int, ...], overlap: tuple[int, ...], width: int
-    ) -> "Tiling":
+    ) -> Tiling:
         """`width` is the memory that one position takes, over all channels, in float32 values."""
         cuts = [
             Cut.evenly(n, s, min(o, s // 2)) for n, s, o in zip(extent, size, overlap, strict=True)

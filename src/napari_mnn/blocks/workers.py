@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -18,9 +18,6 @@ from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tile import Solved, solve_tiles
 from napari_mnn.solver.arrays import split
 from napari_mnn.solver.batch import Runtime
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 BATCH_VALUES = {"cpu": 150_000, "accelerator": 50_000_000}
 """How many values to solve at once: what fits a core's cache, or what fills a GPU."""
@@ -61,7 +58,7 @@ class Workers:
         self._ahead = math.ceil((cores - 1) / 16)
 
     @contextmanager
-    def working_ahead(
+    def working_ahead[Item, Done](
         self, function: Callable[[Item], Done], items: Iterable[Item]
     ) -> Iterator[Iterator[Done]]:
         """`map`, but with the next item under way while the caller deals with a result."""

@@ -177,7 +177,7 @@ def _report_of(output: Path) -> Path:
 def _read_report(output: Path) -> dict[str, Any]:
     try:
         report = json.loads(_report_of(output).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return report if isinstance(report, dict) else {}
 

@@ -79,7 +79,7 @@ class Header:
         self.file_type = self.fields.get("file type", "").lower()
 
     @classmethod
-    def read(cls, path: Path) -> "Header":
+    def read(cls, path: Path) -> Header:
         """Parse a header file."""
         text = re.sub("\r\n?", "\n", _decoded(path.read_bytes()))
         return cls(path.name, _FIELD.findall(_COMMENT_LINE.sub("", text)))

@@ -119,7 +119,7 @@ def _check_written(path: Path) -> None:
             page = file.pages.first
             ends = np.add(page.dataoffsets, page.databytecounts)
             whole = all(page.databytecounts) and ends.max() <= file.filehandle.size
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         whole = False
     if not whole:
         raise OSError(f"{path.name} could not be written in full. Is the disk full?")

@@ -56,7 +56,7 @@ class RawArray(LazyArray):
         self._path, self._stored, self._offset = path.absolute(), np.dtype(dtype), offset
         check_length(path, offset + self.nbytes)
 
-    def reshaped(self, shape: Sequence[int]) -> "RawArray":
+    def reshaped(self, shape: Sequence[int]) -> RawArray:
         """Return the same values in another shape."""
         return RawArray(self._path, shape, self._stored, self._offset)
 

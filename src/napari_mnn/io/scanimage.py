@@ -37,23 +37,23 @@ class _Part:
     first_page: Any
 
     @classmethod
-    def of(cls, file: "TiffFile") -> "_Part":
+    def of(cls, file: TiffFile) -> _Part:
         settings = Settings(file.pages.first)
         return cls(_pages(file), settings.layout(), settings.first_frame(), file.pages.first)
 
-    def continues(self, other: "_Part") -> bool:
+    def continues(self, other: _Part) -> bool:
         ours, theirs = ((p.layout, p.pages.shape, p.pages.dtype) for p in (self, other))
         gap = (self.first_frame - other.first_frame) * self.layout.channels
         return ours == theirs and gap == len(other.pages)
 
 
-def wrote(file: "TiffFile") -> bool:
+def wrote(file: TiffFile) -> bool:
     """Return whether a file is ScanImage's, and not a copy to which a program gave other axes."""
     rewritten = file.is_shaped or file.is_imagej or file.is_ome
     return bool(file.pages) and file.pages.first.is_scanimage and not rewritten
 
 
-def read(file: "TiffFile") -> Stack:
+def read(file: TiffFile) -> Stack:
     """Open one file."""
     return _stack(file.filename, [_Part.of(file)])
 
@@ -76,7 +76,7 @@ def read_parts(folder: Path, paths: Sequence[Path]) -> Stack | None:
     return _stack(folder.name, parts)
 
 
-def _pages(file: "TiffFile") -> Pages:
+def _pages(file: TiffFile) -> Pages:
     """Return the pages whose values are all there. The last may point on to one that is not."""
     from tifffile import TiffFileError
 
@@ -99,7 +99,7 @@ def _pages(file: "TiffFile") -> Pages:
         more, rest = divmod(size - end, steps[0])
         if rest < steps[0] - found[0].nbytes:  # at most tags, so the even spacing held to the end
             beyond = pages.offsets[-1] + steps * np.arange(1, more + 1)[:, None]
-            counts = np.pad(pages.counts, ((0, more), (0, 0)), "edge")
+            counts = np.pad(pages.counts, ((0, int(more)), (0, 0)), "edge")
             return replace(pages, offsets=np.vstack([pages.offsets, beyond]), counts=counts)
     if len(found) < len(file.pages) or size - end > found[0].nbytes + found[0].dataoffsets[0]:
         warn(f"{path.name} breaks off after page {len(found)}. What follows cannot be read.")

@@ -60,7 +60,7 @@ class Stack:
                 raise ValueError(f"{name} has {len(values)} entries, but the data has {ndim} axes.")
             object.__setattr__(self, name, values)
 
-    def transposed(self, order: Sequence[int]) -> "Stack":
+    def transposed(self, order: Sequence[int]) -> Stack:
         """Return the stack with its axes in `order`, without reading it."""
         per_axis: dict[str, Any] = {
             name: [getattr(self, name)[axis] for axis in order] for name in _BLANKS
@@ -73,7 +73,7 @@ class Stack:
         record = {name: getattr(self, name) for name in _BLANKS}
         return dict(plain(record | {"shape": self.data.shape, "metadata": metadata}))
 
-    def with_record(self, record: Mapping[str, Any] | None) -> "Stack":
+    def with_record(self, record: Mapping[str, Any] | None) -> Stack:
         """Return the stack as a `record` describes it, unless that is of another shape."""
         if not record or tuple(record["shape"]) != tuple(self.data.shape):
             return self

@@ -64,14 +64,14 @@ def read(path: Path, variable: str | None = None) -> dict[str, Stack]:
         return _read_all(source, file, [path, holder or path])
 
 
-def _is_geotiff(file: "TiffFile") -> bool:
+def _is_geotiff(file: TiffFile) -> bool:
     """Return whether GDAL's tags are on the only page that is no overview and no mask."""
     tagged = any(tag in file.pages.first.tags for tag in _GDAL_TAGS)
     others = (page.aspage() for page in islice(file.pages, 1, None))
     return tagged and all(p.is_reduced or p.is_mask for p in others) and len(file.series[0]) == 1
 
 
-def _metadata_file(path: Path, file: "TiffFile") -> Path | None:
+def _metadata_file(path: Path, file: TiffFile) -> Path | None:
     """Return the file that describes an OME set, if this member of it only points there."""
     xml = file.ome_metadata or ""
     if "BinaryOnly" not in xml or file.is_mmstack:  # Micro-Manager has its own index
@@ -89,13 +89,13 @@ def _metadata_file(path: Path, file: "TiffFile") -> Path | None:
     return None
 
 
-def _is_frame_by_frame(file: "TiffFile") -> bool:
+def _is_frame_by_frame(file: TiffFile) -> bool:
     """Return whether a movie was saved so that each frame is its own series."""
     kinds = {(series.kind, len(series), series.shape, series.dtype) for series in file.series}
     return len(file.series) > 1 and len(kinds) == 1 and kinds.pop()[:2] == ("shaped", 1)
 
 
-def _appended(path: Path, file: "TiffFile") -> Stack | None:
+def _appended(path: Path, file: TiffFile) -> Stack | None:
     """Return the movie that was saved in blocks, each as a series, or None if it is not one."""
     kinds = {(series.kind, series.name, series.ndim, series.is_pyramidal) for series in file.series}
     first = file.series[0]
@@ -114,7 +114,7 @@ def _appended(path: Path, file: "TiffFile") -> Stack | None:
     return sequence.movie(blocks)
 
 
-def _read_all(source: Source, file: "TiffFile", given: list[Path]) -> dict[str, Stack]:
+def _read_all(source: Source, file: TiffFile, given: list[Path]) -> dict[str, Stack]:
     stacks = {}
     for number, series in enumerate(file.series):
         if number and series.keyframe.is_reduced:  # a thumbnail

@@ -29,7 +29,7 @@ class Source:
     path: Path
     flags: dict[str, Any]
 
-    def open(self) -> "TiffFile":
+    def open(self) -> TiffFile:
         import tifffile  # slow to import, so only where it is used
 
         # For old ScanImage files tifffile would guess where the pages lie, and not look.
@@ -88,7 +88,7 @@ class Pages:
     counts: NDArray[np.int64]
 
     @classmethod
-    def of(cls, pages: Sequence[Any]) -> "Pages":
+    def of(cls, pages: Sequence[Any]) -> Pages:
         """Note where some of tifffile's pages lie."""
         first = pages[0]
         offsets = np.array([page.dataoffsets for page in pages], np.int64)
@@ -144,7 +144,7 @@ def _file_of(page: Any) -> Path:
     return Path(page.parent.filehandle.path)
 
 
-def check_pages(path: Path, file: "TiffFile") -> None:
+def check_pages(path: Path, file: TiffFile) -> None:
     """Refuse a file that tifffile would read as a shorter stack."""
     whole = len(file.pages) > 0
     if whole and not file.is_ndpi:  # whose pages are not chained as usual

@@ -24,7 +24,7 @@ def described(data: Any, axes: str, page: Any, steps: Steps) -> Stack:
     return Stack(data, "", tuple(labels), scale, units)
 
 
-def series_steps(file: "TiffFile", number: int) -> Steps:
+def series_steps(file: TiffFile, number: int) -> Steps:
     """Return the steps of a file's series."""
     series = file.series[number]
     if series.kind == "ome":

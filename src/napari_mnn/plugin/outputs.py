@@ -40,11 +40,13 @@ class Run:
         restored = [source.look["contrast_limits"] for source in job.sources]
         if not job.sources[0].rgb:
             fit = partial(restored_limits, nodata=job.options.get("nodata"))
-            restored = list(map(fit, channels(result.restored, job), restored))
+            restored = list(map(fit, channels(result.restored, job), restored, strict=True))
         limits = {"restored": restored}
         for kind in ("sparse", "noise"):
             if (array := getattr(result, kind)) is not None:
-                limits[kind] = list(map(centred_limits, channels(array, job), restored))
+                limits[kind] = list(
+                    map(centred_limits, channels(array, job), restored, strict=True)
+                )
         return cls(job, result, limits)
 
 

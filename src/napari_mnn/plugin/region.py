@@ -40,7 +40,7 @@ def drawn_corners(viewer: ViewerModel, shapes: Shapes) -> NDArray[Any]:
 
 
 def _in_this_slice(viewer: ViewerModel, points: NDArray[Any]) -> NDArray[Any]:
-    world = np.tile(viewer.dims.point, (len(points), 1))
+    world: NDArray[Any] = np.tile(viewer.dims.point, (len(points), 1))
     world[:, list(viewer.dims.displayed[-2:])] = points[:, -2:]
     return world
 

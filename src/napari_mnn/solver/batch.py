@@ -56,14 +56,14 @@ class Batch:
     span: NDArray[np.float64]
     lags: NDArray[np.float32]
 
-    def __getitem__(self, planes: list[int]) -> "Batch":
+    def __getitem__(self, planes: list[int]) -> Batch:
         """The same tiles with only some of their planes."""
         names = [field.name for field in fields(self) if field.type is Array] + ["centre"]
         parts = {name: getattr(self, name)[:, planes] for name in names}
         return replace(self, planes=self.planes[planes], **parts)
 
     @classmethod
-    def join(cls, batches: Sequence["Batch"], device: str) -> "Batch":
+    def join(cls, batches: Sequence[Batch], device: str) -> Batch:
         """One batch on the device, from NumPy batches that have the same planes."""
         parts = {}
         for field in fields(cls):
@@ -98,7 +98,7 @@ class Batch:
         error = xp.maximum(self.values, self.cutoff) - xp.maximum(predicted, self.cutoff)
         return error * self.observed
 
-    def on_host(self) -> "Batch":
+    def on_host(self) -> Batch:
         """The same batch in NumPy."""
         return Batch(**{name: to_numpy(array) for name, array in vars(self).items()})
 
@@ -110,7 +110,7 @@ class Runtime:
     tick: Callable[[float], None] = lambda share: None
     map: Callable[..., Iterable[Any]] = map
 
-    def part(self, start: float, stop: float) -> "Runtime":
+    def part(self, start: float, stop: float) -> Runtime:
         """For a step that takes the work from one share to another."""
         return Runtime(lambda share: self.tick(start + share * (stop - start)), self.map)
 

@@ -82,7 +82,7 @@ def laplacian(space: Sequence[int]) -> Matrix:
 
 
 def distances(length: int) -> Matrix:
-    return np.abs(np.arange(length)[:, None] - np.arange(length, dtype=float))
+    return np.asarray(np.abs(np.arange(length)[:, None] - np.arange(length)), float)
 
 
 def bell(length: int, sigma: float) -> Matrix:

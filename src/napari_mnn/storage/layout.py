@@ -111,5 +111,5 @@ def _metadata(node: Path) -> dict[str, Any]:
     """Return what Zarr 3 records of an array or group, and nothing for any other path."""
     try:
         return dict(json.loads((node / "zarr.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}

@@ -54,20 +54,19 @@ class Runner(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._calls: list[_Call] = []  # at most one; a list, so that it outlives the Qt object
+        self._call: _Call | None = None
         self._done: Callable[[Any], None] | None = None
         self._next: tuple[Work, Callable[[Any], None]] | None = None
-        calls = self._calls
-        self.destroyed.connect(lambda: [call.worker.quit() for call in calls])
 
     @property
     def busy(self) -> bool:
         """Whether a thread is still at work."""
-        return bool(self._calls)
+        return self._call is not None
 
     def progress(self) -> tuple[float, float]:
         """Return the share that is done and the seconds that it took."""
-        call = self._calls[0]
+        call = self._call
+        assert call is not None
         return call.fraction, time.monotonic() - call.began
 
     def start(self, work: Work, done: Callable[[Any], None]) -> None:
@@ -76,9 +75,10 @@ class Runner(QObject):
             self.cancel()
             self._next = work, done
             return
-        call = _Call(work)
-        self._calls.append(call)
+        call = self._call = _Call(work)
         self._done = done
+        # No lambda: the garbage collector may clear one before Qt calls it, which crashes Python.
+        self.destroyed.connect(call.worker.quit)
         call.worker.finished.connect(self._finish)
         call.worker.start()
         self.busy_changed.emit(True)
@@ -86,11 +86,13 @@ class Runner(QObject):
     def cancel(self) -> None:
         """Stop the work at its next report of progress."""
         self._next = None
-        for call in self._calls:
-            call.worker.quit()
+        if self._call is not None:
+            self._call.worker.quit()
 
     def _finish(self) -> None:
-        call = self._calls.pop()
+        call, self._call = self._call, None
+        assert call is not None
+        self.destroyed.disconnect(call.worker.quit)
         call.worker.finished.disconnect(self._finish)
         outcome, call.outcome = call.outcome, None
         done, self._done = self._done, None

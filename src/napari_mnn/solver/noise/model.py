@@ -28,14 +28,14 @@ class Noise:
     stack: Matrix
     space: Sequence[Matrix]
 
-    def mixed(self, rows: Array, planes: Array = slice(None)) -> "Noise":
+    def mixed(self, rows: Array, planes: Array = slice(None)) -> Noise:
         """The noise of combinations of some planes, which are taken to be independent."""
         host = to_numpy(rows)
         weights = averaging(host**2) * power(host, self.stack[planes][:, planes])[:, None]
         variance = across_planes(like(weights, rows), self.variance[:, planes])
         return Noise(variance, np.eye(len(rows)), self.space)
 
-    def filtered(self, matrices: Sequence[Matrix]) -> "Noise":
+    def filtered(self, matrices: Sequence[Matrix]) -> Noise:
         """The noise after each spatial axis was multiplied by a matrix whose rows are local."""
         pools = [like(averaging(matrix**2), self.variance) for matrix in matrices]
         space = [m @ c @ m.T for m, c in zip(matrices, self.space, strict=True)]

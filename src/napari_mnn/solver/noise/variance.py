@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, flat, like, namespace, split, to_numpy
 from napari_mnn.solver.filters import Matrix, across_planes, across_space, dct, laplacian
@@ -37,10 +38,10 @@ def residual(tile: Array, stack: Matrix, space: Sequence[Matrix]) -> Array:
     return across_space([like(dct(n).T, tile) for n in shape], detail)
 
 
-def _regression(gram: Matrix, shares: Matrix) -> Matrix:
+def _regression(gram: Matrix, shares: NDArray[np.bool_]) -> Matrix:
     """Rows that take from each plane its fit by all the planes that `shares` does not mark."""
     inverse = np.linalg.inv(gram + np.diag(1e-5 * np.diag(gram) + 1e-12))
-    rows = inverse / np.diag(inverse)[:, None]
+    rows: Matrix = inverse / np.diag(inverse)[:, None]
     for plane in np.flatnonzero(shares.sum(axis=1) > 1):
         own = np.flatnonzero(shares[plane])
         rows[plane] = np.linalg.solve(inverse[np.ix_(own, own)], inverse[own])[own == plane]

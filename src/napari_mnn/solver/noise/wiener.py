@@ -43,7 +43,7 @@ def stationary_wiener(tile: Array, stack: Matrix, space: Sequence[Matrix]) -> Ar
 
     bases, near = zip(*((dct(n), _near_frequencies(n)) for n in tile.shape[1:]), strict=True)
     spectrum = apply(bases, tile)
-    noise = outer(list(map(power, bases, (stack, *space))))
+    noise = outer(list(map(power, bases, (stack, *space), strict=True)))
     energy = apply(near, spectrum * spectrum / noise)
     scatter = outer([np.vecdot(rows, rows) ** 0.5 for rows in near])
     spectrum *= (1 - (1 + 3 * scatter) / (energy + 1e-9)).clip(0, 1)
@@ -82,7 +82,8 @@ def local_wiener(
         found = [_shrink(tile, noise, None if first else guide, frame, runs) for runs in sets]
         trust = averaging(np.array([[float(each.error.mean()) + 1e-9 for each in found]]) ** -3)
         values, error = (
-            sum(map(mul, trust[0].tolist(), parts)) for parts in zip(*found, strict=True)
+            sum(map(mul, trust[0].tolist(), parts, strict=True))
+            for parts in zip(*found, strict=True)
         )
         if levels and min(tile.shape[2:]) >= SMALLEST:
             down, up = zip(*map(_halving, tile.shape[2:]), strict=True)
@@ -99,7 +100,7 @@ def _shrink(
 ) -> Estimate:
     xp = namespace(tile)
     values, error = xp.zeros_like(tile), xp.zeros_like(plane_mean(tile))
-    spectra = list(map(power, frame.rows, noise.space))
+    spectra = list(map(power, frame.rows, noise.space, strict=True))
     spread = [like(matrix, tile) for matrix in frame.spreading(spectra)]
     pooled = replace(noise, variance=frame.window_means(noise.variance))
     scatter = 1 + 4 * frame.scatter(tile)  # well above what noise alone reaches

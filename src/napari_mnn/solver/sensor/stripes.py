@@ -50,7 +50,7 @@ def stripes_in(values: Array, lines: NDArray[np.void]) -> Array:
     """What `lines` add to these floating-point values."""
     added = lines["offset"] + lines["gain"] * (values - lines["pivot"])
     unclipped = (values > lines["lowest"]) & (values < lines["highest"])
-    return np.where(unclipped, added, 0).astype(values.dtype)
+    return np.asarray(np.where(unclipped, added, 0), values.dtype)
 
 
 def find_stripes(planes: Array, along: int) -> Array:
