@@ -138,6 +138,15 @@ def test_events_keep_their_size(photons, height, decay):
     assert rms(restored - truth) < 0.15 * rms(counts - truth)
 
 
+def test_brief_spots_keep_their_height_in_a_scene_that_changes_quickly():
+    truth = ndimage.gaussian_filter(normal(SHAPE, 1), (2, 1.3, 1.3))
+    spots = np.zeros(SHAPE)
+    spots[*np.random.default_rng(0).integers(4, 28, (3, 16))] = 40
+    spots = ndimage.gaussian_filter(spots, (0, 1, 1))
+    image = 6 * truth / truth.std() + normal(SHAPE)
+    assert np.vdot(denoised(image + spots) - denoised(image), spots) > 0.9 * np.vdot(spots, spots)
+
+
 def test_decays_keep_their_lifetime_in_each_region():
     time, _, columns = np.indices((64, 64, 64))
     counts = np.random.default_rng(0).poisson(2 * np.exp(-time / np.where(columns < 32, 6, 14)))

@@ -1,5 +1,6 @@
 """What was removed, against what noise can explain: the multiresolution support."""
 
+import math
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -17,6 +18,7 @@ from napari_mnn.solver.filters import (
     usual,
 )
 from napari_mnn.solver.noise.model import Noise
+from napari_mnn.solver.noise.variance import unpredicted
 
 WIDTHS, CELL, DURATIONS = (1.2, 2.5), 4, (1, 5)
 """The σ in pixels of the events that are sought, and of a footprint; and their length in planes."""
@@ -93,17 +95,25 @@ class _Search:
             during = averaging(apart <= duration // 2)
             around = averaging((apart > duration) & (apart <= 10 * duration))
             lost = self._surprise(during, across_space(self._pool, shape * removed))
-            stands = self._surprise((during - around) * around.any(axis=1, keepdims=True), seen)
-            lowered = lost * namespace(lost).sign(stands) > lowered_by
-            stands = lowered * stands**2 / (usual(stands**2) / 2).clip(1, None)
-            score = namespace(lost).maximum(lost**2, stands)
+            contrasts = [(during - around) * around.any(axis=1, keepdims=True)]
+            if smallest := (self._width, duration) == (WIDTHS[0], 1):
+                # A mean of the planes around is no background where the scene changes quickly.
+                contrasts.append(
+                    unpredicted(seen, self._noise.stack, math.prod(seen.shape[2:]) / 64)
+                )
+            score = lost**2
+            for contrast in contrasts:
+                stands = self._surprise(contrast, seen)
+                lowered = lost * namespace(lost).sign(stands) > lowered_by
+                stands = lowered * stands**2 / (usual(stands**2) / 2).clip(1, None)
+                score = namespace(lost).maximum(score, stands)
             hit = np.flatnonzero(during @ to_numpy(plane_mean(real(score > sure**2))).ravel())
             if hit.size:
                 rows = like(during[hit], removed)
                 height = blurred(shape * across_planes(rows, removed), width)
                 height *= shape / (blurred(shape**2, width) + 0.01)
                 removed[:, hit] -= height * self._support(score / sure**2, rows)
-                if (self._width, duration) == (WIDTHS[0], 1):
+                if smallest:
                     removed[:, hit] *= 1 - self._support(score / PLAIN**2, rows)
 
     def _support(self, score: Array, rows: Array) -> Array:

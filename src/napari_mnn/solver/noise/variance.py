@@ -24,18 +24,26 @@ def residual(tile: Array, stack: Matrix, space: Sequence[Matrix]) -> Array:
 
     This is HySime's regression, on those planes that share none of a plane's noise.
     """
-    count, shape = tile.shape[1], tile.shape[2:]
+    shape = tile.shape[2:]
     roughness = laplacian(shape)
     fine = roughness >= np.quantile(roughness, 0.4)
     spectrum = reduce(np.multiply.outer, (power(dct(len(c)), c) for c in space))
     detail = across_space([like(dct(n), tile) for n in shape], tile) * like(fine, tile)
-    for run in split(count, math.ceil(count / np.clip(fine.sum() / 4, 1, RUN))):
-        rows, shares = flat(detail[:, run])[0], stack[run, run] != 0
-        regression = _regression(to_numpy(rows @ rows.mT).astype(float), shares)
-        spare = 1 - (~shares).sum(axis=1, keepdims=True) / fine.sum()
-        regression /= np.sqrt(spare * np.mean(spectrum * fine))
-        detail[:, run] = across_planes(like(regression, tile), detail[:, run])
+    regression = unpredicted(detail, stack, fine.sum() / 4)
+    spare = 1 - ((regression != 0).sum(axis=1, keepdims=True) - 1) / fine.sum()
+    regression /= np.sqrt(spare * np.mean(spectrum * fine))
+    detail = across_planes(like(regression, tile), detail)
     return across_space([like(dct(n).T, tile) for n in shape], detail)
+
+
+def unpredicted(tile: Array, stack: Matrix, most: float) -> Matrix:
+    """Rows that take from each plane its regression on at `most` this many others near it."""
+    regression = np.zeros(stack.shape)
+    for run in split(len(stack), math.ceil(len(stack) / np.clip(most, 1, RUN))):
+        rows = flat(tile[:, run])[0]
+        gram = to_numpy(rows @ rows.mT).astype(float)
+        regression[run, run] = _regression(gram, stack[run, run] != 0)
+    return regression
 
 
 def _regression(gram: Matrix, shares: NDArray[np.bool_]) -> Matrix:
@@ -45,7 +53,7 @@ def _regression(gram: Matrix, shares: NDArray[np.bool_]) -> Matrix:
     for plane in np.flatnonzero(shares.sum(axis=1) > 1):
         own = np.flatnonzero(shares[plane])
         rows[plane] = np.linalg.solve(inverse[np.ix_(own, own)], inverse[own])[own == plane]
-    return rows
+    return rows * (~shares | np.eye(len(rows), dtype=bool))
 
 
 def fit_variance(
