@@ -30,6 +30,9 @@ be put back as it was measured, since nothing says what shape the smallest and b
 LOWERED = 1.5
 """An event that the filters let through must have been lowered by this many."""
 
+PIXELS_PER_PREDICTOR = 64
+"""Pooled pixels are far from independent, so a regression on more planes would fit the event."""
+
 
 def with_events(
     measured: Array, result: Array, noise: Noise, gain: float, planes: NDArray[np.intp]
@@ -98,9 +101,8 @@ class _Search:
             contrasts = [(during - around) * around.any(axis=1, keepdims=True)]
             if smallest := (self._width, duration) == (WIDTHS[0], 1):
                 # A mean of the planes around is no background where the scene changes quickly.
-                contrasts.append(
-                    unpredicted(seen, self._noise.stack, math.prod(seen.shape[2:]) / 64)
-                )
+                most = math.prod(seen.shape[2:]) / PIXELS_PER_PREDICTOR
+                contrasts.append(unpredicted(seen, self._noise.stack, most))
             score = lost**2
             for contrast in contrasts:
                 stands = self._surprise(contrast, seen)
