@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_mnn import TASKS, Cancelled, complete, restore, rpca
-from napari_mnn.blocks import tile, workers
+from napari_mnn.blocks import solve, tile
 
 every_task = pytest.mark.parametrize("task", TASKS.values())
 
@@ -225,7 +225,7 @@ def as_on_a_gpu(monkeypatch):
             return tile.solve_tiles(*arguments)
 
     monkeypatch.setattr(torch.Tensor, "__array__", refuse)
-    monkeypatch.setattr(workers, "solve_tiles", solve_tiles)
+    monkeypatch.setattr(solve, "solve_tiles", solve_tiles)
 
 
 @pytest.mark.parametrize(

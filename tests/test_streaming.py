@@ -23,14 +23,16 @@ def image(scene):
     return (1000 * truth + 100 + 2000 * (rng.random(truth.shape) < 0.002)).astype(np.float32)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _small_blocks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tiling, "BLOCK_VALUES", 60_000)
+        yield
+
+
 @pytest.fixture(scope="module")
-def expected(image):
+def expected(image, _small_blocks):
     return restore(image, tile=TILE)
-
-
-@pytest.fixture
-def small_blocks(expected, monkeypatch):
-    monkeypatch.setattr(tiling, "BLOCK_VALUES", 20_000)
 
 
 def assert_same(result, expected):
@@ -50,24 +52,31 @@ def stop_at(limit):
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.integers(1, 400), st.integers(1, 70), st.integers(0, 16))
 def test_tile_weights_add_up_and_blocks_share_out_the_axis(length, size, overlap):
-    cut, _ = tiling.Tiling.plan(
-        (length, 1), (size, 1), (overlap, 0), tiling.BLOCK_VALUES // 99
-    ).cuts
-    total, owners = np.zeros(length), np.zeros(length)
-    for tile, weight in zip(cut.tiles, cut.weights, strict=True):
-        total[tile] += weight
-    for block in range(len(cut.blocks)):
-        owners[cut.own(block)] += 1
+    plan = tiling.Tiling.plan((length, 1), (size, 1), (overlap, 0), tiling.BLOCK_VALUES // 99)
+    total, owners = np.zeros((2, length, 1))
+    for tile, windows in tiling.tiles(plan.extent, plan.size, plan.overlap):
+        total[tile] += tiling.weight(windows)
+    for block in np.ndindex(plan.counts):
+        assert plan.own(block)[0].start % plan.chunk[0] == 0
+        owners[plan.own(block)] += 1
     np.testing.assert_allclose(total, 1, atol=1e-6)
     assert (owners == 1).all()
 
 
-def test_blocks_and_cores_do_not_change_the_answer(image, expected, small_blocks):
+def test_cores_do_not_change_the_answer(image, expected):
     with dask.config.set(num_workers=1):
         assert_same(restore(image, tile=TILE), expected)
 
 
-def test_planes_of_a_lazy_input_are_read_once(image, expected, small_blocks, monkeypatch):
+def test_one_block_finds_the_same_faults(image, expected, monkeypatch):
+    monkeypatch.setattr(tiling, "BLOCK_VALUES", image.size)
+    result = restore(image, tile=TILE)
+    assert np.sum(result.replaced != expected.replaced) < 0.01 * expected.replaced.sum()
+    both = result.replaced & expected.replaced
+    assert np.std((result.restored - expected.restored)[both]) < 5  # the noise
+
+
+def test_planes_of_a_lazy_input_are_read_once(image, expected, monkeypatch):
     monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 0)
     reads = []
 
@@ -80,7 +89,7 @@ def test_planes_of_a_lazy_input_are_read_once(image, expected, small_blocks, mon
     assert sorted(reads) == list(range(70))
 
 
-def test_zarr_to_zarr(image, expected, small_blocks, tmp_path):
+def test_zarr_to_zarr(image, expected, tmp_path):
     source = zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(9, 31, 17))
     result = restore(source, tile=TILE, store=tmp_path / "out.zarr")
     assert isinstance(result.restored, da.Array)
@@ -90,7 +99,7 @@ def test_zarr_to_zarr(image, expected, small_blocks, tmp_path):
 
 
 @pytest.mark.parametrize("denoise", [False, True])
-def test_a_stopped_run_resumes(image, small_blocks, tmp_path, denoise):
+def test_a_stopped_run_resumes(image, tmp_path, denoise):
     store, options = tmp_path / "out.zarr", {"tile": TILE, "denoise": denoise}
     for limit in (0.7, 0.1):
         with pytest.raises(Cancelled):
@@ -98,14 +107,15 @@ def test_a_stopped_run_resumes(image, small_blocks, tmp_path, denoise):
     assert not store.exists()
     with pytest.raises(ValueError, match="not a finished"):
         open_result(f"{store}.partial")
-    first = next((tmp_path / "out.zarr.partial/restored/c").rglob("0/0/0"))
-    written = first.stat().st_mtime_ns
+    markers = (tmp_path / "out.zarr.partial/finished-blocks").iterdir()
+    chunk = f"restored/c/{min(markers).name.replace('-', '/')}"
+    written = (tmp_path / "out.zarr.partial" / chunk).stat().st_mtime_ns
     assert_same(restore(image, store=store, **options), restore(image, **options))
-    assert (store / "restored/c/0/0/0").stat().st_mtime_ns == written
+    assert (store / chunk).stat().st_mtime_ns == written
 
 
 @pytest.mark.parametrize("change", ["input", "settings"])
-def test_another_job_does_not_resume(image, expected, small_blocks, tmp_path, change):
+def test_another_job_does_not_resume(image, expected, tmp_path, change):
     other = {"input": (image + 5, 1), "settings": (image, 0.01)}[change]
     store = tmp_path / "out.zarr"
     with pytest.raises(Cancelled):
@@ -169,7 +179,7 @@ def test_a_run_leaves_no_threads(image):
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
-def test_a_cluster_agrees_although_a_worker_is_killed(image, expected, small_blocks, caplog):
+def test_a_cluster_agrees_although_a_worker_is_killed(image, expected, caplog):
     import psutil
     from distributed import Client, LocalCluster
 

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -13,16 +12,14 @@ from numpy.typing import ArrayLike
 from napari_mnn.blocks.axes import Axes, resolve_axes
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
-from napari_mnn.blocks.survey import Survey, Tick, survey
-from napari_mnn.blocks.task import Task
+from napari_mnn.blocks.task import Stage, Survey, Task
 from napari_mnn.diagnosis import Diagnosis
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
-from napari_mnn.solver.automatic.method import Automatic, default_tiles
+from napari_mnn.solver.automatic.method import WINDOW_ROUNDS, Automatic, default_tiles
 from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.paper.convex import Convex
 from napari_mnn.solver.paper.operators import resolve_kernel
-from napari_mnn.solver.sensor.instrument import Instrument
 from napari_mnn.storage.targets import flag
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
@@ -147,7 +144,6 @@ def restore(
         "sensitivity": number("sensitivity", sensitivity),
         "defects": flag("defects", defects),
     }
-    method = Automatic(**repair, denoiser=denoiser if denoise else None)
     size, overlap = default_tiles(axes.extent, axes.channels, denoise)
     size = tile_size(tile, size, axes)
     planes, *sides = map(min, size, axes.extent, strict=True)
@@ -156,18 +152,26 @@ def restore(
             f"A tile of {planes * axes.channels} planes and {sides} pixels is over the limit of "
             f"{LONGEST_SIDE} a side. Use a smaller tile, and `axis` for bands, not `channel_axis`."
         )
-    along = _stripe_axis(stripes, axes)
+    # Faults are judged in short tiles, also where long ones are then denoised.
+    short, narrow = default_tiles(axes.extent, axes.channels, False)
+    short = tuple(map(min, short, size, strict=True)) if denoise else size
+    screen = repair["sensitivity"] * repair["outliers"]
+    method, brief = (
+        Automatic(**repair, polish=not denoise),
+        Automatic(**repair, polish=False, rounds=WINDOW_ROUNDS),
+    )
+    stages = [Stage(method, short, narrow, device, screen=screen, in_windows=brief)]
+    if denoise:
+        stages.append(Stage(denoiser, size, overlap, device, rewrites=True, alone=True))
+    if not isinstance(diagnosis, Diagnosis | None):
+        raise TypeError(f"diagnosis must be what diagnose(image) returned, not {diagnosis!r}.")
+    known = None if diagnosis is None else diagnosis.instruments(source)
     task = Task(
-        method,
-        size,
-        overlap,
-        device,
-        rewrites=denoise,
+        tuple(stages),
         noise=denoise or stripes is not None,
-        alone=denoise,
         keep_dtype=keep_dtype,
-        stripes=along,
-        instrument=_measuring(diagnosis, source, method, along),
+        stripes=_stripe_axis(stripes, axes),
+        survey=Survey(repair["outliers"] and repair["defects"], known),
     )
     settings = repair | {"denoise": denoise} | vars(denoiser)
     settings |= {"stripes": stripes, "keep_dtype": keep_dtype}
@@ -312,35 +316,11 @@ def convex_tile(axes: Axes) -> tuple[int, ...]:
     return (depth, *space)
 
 
-def _measuring(
-    diagnosis: Diagnosis | None, source: Source, method: Automatic, stripes: int | None
-) -> Survey:
-    """Measure each problem or look it up, and keep the defects that are to be replaced."""
-    if not isinstance(diagnosis, Diagnosis | None):
-        raise TypeError(f"diagnosis must be what diagnose(image) returned, not {diagnosis!r}.")
-    known = None if diagnosis is None else diagnosis.instruments(source)
-    search = method.outliers and method.defects
-
-    def measure(source: Source, problem: tuple[int, ...], tick: Tick) -> Instrument:
-        found = survey(source, problem, tick, search) if known is None else known[problem]
-        wanted = search & (found.defects["stripe"] != (stripes or -1))  # those are corrected
-        return replace(found, defects=found.defects[wanted])
-
-    return measure
-
-
 def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, device: str) -> Task:
     size = tile_size(tile, convex_tile(axes), axes)
-    return Task(
-        method,
-        size,
-        overlap=tuple(min(16, n // 4) for n in size),
-        device=device,
-        centred=method.centred,
-        rewrites=method.robust or method.noisy,
-        noise=method.noisy,
-        quorum=0.0,
-    )
+    overlap, rewrites = tuple(min(16, n // 4) for n in size), method.robust or method.noisy
+    stage = Stage(method, size, overlap, device, method.centred, rewrites, quorum=0.0)
+    return Task((stage,), noise=method.noisy)
 
 
 def _stopping(tol: float, max_num_iter: int) -> dict[str, Any]:

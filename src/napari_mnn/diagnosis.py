@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes, resolve_axes
+from napari_mnn.blocks.graph import measure
 from napari_mnn.blocks.overview import NOTHING_OBSERVED
-from napari_mnn.blocks.progress import Callback, Progress
+from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
-from napari_mnn.blocks.stream import in_image_order
-from napari_mnn.blocks.survey import survey
-from napari_mnn.blocks.workers import serial_blas
 from napari_mnn.solver.sensor.findings import describe
 from napari_mnn.solver.sensor.instrument import Instrument
 
@@ -76,16 +74,12 @@ def diagnose(
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore, keep=keep)
-    source, problems = source.near_zero(), list(axes.problems())
-    done, instruments = Progress(progress, len(problems)), {}
-    with serial_blas():
-        for problem in problems:
-            instruments[problem] = survey(source, problem, done.update)
-            done.finish(None, 1)
+    source = source.near_zero()
+    instruments = measure(source, progress)
     if not any("noise" in each for found in instruments.values() for each in found.figures):
         raise ValueError(NOTHING_OBSERVED.format(""))
     space = tuple(slice(0, n) for n in axes.extent[1:])
-    shape = list(in_image_order(axes, (1, *axes.extent[1:])))
+    shape = list(axes.shape_of((1, *axes.extent[1:])))
     for other in axes.others:
         shape[other] = axes.shape[other]
     defects = np.zeros(shape, bool)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.chunks import pieces
 from napari_mnn.solver.batch import DENSE
 from napari_mnn.solver.outliers.lines import LENGTH
 from napari_mnn.solver.robust import group_peaks
@@ -17,16 +16,17 @@ from napari_mnn.solver.sensor.instrument import Instrument
 Events = dict[str, NDArray[Any]]
 Instruments = Mapping[tuple[int, ...], Instrument]
 
-MOST_EVENTS, MOST_VALUES = 10_000, 100_000
-"""The largest events that are listed, and the largest values that they are made from."""
+MOST_EVENTS = 10_000
 
 
-def find_events(sparse: Any, axes: Axes, instruments: Instruments) -> Events:
-    """Group the values that were taken out, and list the groups, the highest first.
+def find_events(taken: Any, axes: Axes, instruments: Instruments) -> Events:
+    """Group the rows of `Tally.taken`, and list the groups and the defects, the highest first.
 
     Values that touch are one event, except among dense impulses, where they touch by chance.
     """
-    at, heights, alone = _largest_values(sparse, axes, instruments)
+    rows = np.reshape(taken, (-1, 1 + len(axes.shape)))
+    heights, at = rows[:, 0], rows[:, 1:].astype(np.intp)
+    alone = _among_impulses(at, axes, instruments)
     parts = [_grouped(at, heights, alone, axes), *_defects(axes, instruments)]
     kind, position, size, height = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.lexsort((*position.T[::-1], -np.abs(height)))[:MOST_EVENTS]
@@ -34,27 +34,11 @@ def find_events(sparse: Any, axes: Axes, instruments: Instruments) -> Events:
     return {"kind": kind[order], **places, "size": size[order], "height": height[order]}
 
 
-def _largest_values(
-    sparse: Any, axes: Axes, instruments: Instruments
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
-    """Their places, heights, and whether they lie among dense impulses. Defects are left out."""
-    element = [axis for axis in range(len(axes.shape)) if axis != axes.axis]
-    shape = [axes.shape[axis] for axis in element]
-    faulty = np.concatenate([_places(axes, *item)[:, element] for item in instruments.items()])
-    faulty = np.ravel_multi_index(tuple(faulty.T), shape)
+def _among_impulses(at: NDArray[Any], axes: Axes, instruments: Instruments) -> Any:
     rates = np.array([found.calibration["rates"].sum(axis=2) for found in instruments.values()])
     dense = (rates >= DENSE).reshape(*(axes.shape[axis] for axis in axes.others), *rates.shape[1:])
     plane = [*axes.others, axes.channel_axis, axes.axis]
-    at, heights = np.empty((0, len(axes.shape)), np.intp), np.empty(0)
-    for region, piece in pieces(sparse, None):
-        (found,) = np.nonzero(piece.ravel() != 0)
-        new = np.transpose(np.unravel_index(found, piece.shape)) + [part.start for part in region]
-        other = ~np.isin(np.ravel_multi_index(tuple(new[:, element].T), shape), faulty)
-        at, heights = np.vstack([at, new[other]]), np.r_[heights, piece.ravel()[found[other]]]
-        if len(at) > MOST_VALUES:
-            largest = np.argpartition(np.abs(heights), -MOST_VALUES)[-MOST_VALUES:]
-            at, heights = at[largest], heights[largest]
-    return at, heights, dense[*(0 * at[:, 0] if axis is None else at[:, axis] for axis in plane)]
+    return dense[*(0 * at[:, 0] if axis is None else at[:, axis] for axis in plane)]
 
 
 def _grouped(
@@ -75,21 +59,12 @@ def _defects(axes: Axes, instruments: Instruments) -> Iterator[tuple[NDArray[Any
     """One event for each group of faulty elements, placed in the first plane."""
     for problem, found in instruments.items():
         if len(found.defects):
-            at, heights = _places(axes, problem, found), found.defects["height"]
+            channel, heights = found.defects["channel"], found.defects["height"]
+            at = axes.places(problem, np.c_[channel, 0 * channel, found.defects["at"]])
             labels = _labels(at, np.zeros(len(at), bool), axes)
             peaks = group_peaks(labels, heights)
             size = np.bincount(labels) * axes.extent[0]
             yield np.full(len(peaks), "defect"), at[peaks], size, heights[peaks]
-
-
-def _places(axes: Axes, problem: tuple[int, ...], found: Instrument) -> NDArray[np.intp]:
-    """Defects × the image's axes."""
-    at = np.zeros((len(found.defects), len(axes.shape)), np.intp)
-    if len(at):
-        at[:, axes.others], at[:, axes.spatial] = problem, found.defects["at"]
-        if axes.channel_axis is not None:
-            at[:, axes.channel_axis] = found.defects["channel"]
-    return at
 
 
 def _labels(at: NDArray[Any], alone: NDArray[np.bool_], axes: Axes) -> NDArray[np.intp]:

@@ -13,13 +13,15 @@ import numpy as np
 
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.dtypes import float_type
+from napari_mnn.blocks.graph import execute
 from napari_mnn.blocks.progress import Callback
+from napari_mnn.blocks.regions import extent
 from napari_mnn.blocks.sink import MemorySink, StoreSink
+from napari_mnn.blocks.solve import Job
 from napari_mnn.blocks.source import Source
-from napari_mnn.blocks.stream import store_chunks, stream
 from napari_mnn.blocks.tally import Tally
 from napari_mnn.blocks.task import Task
-from napari_mnn.blocks.tiling import Tiling
+from napari_mnn.blocks.tiling import Tiling, tiles
 from napari_mnn.events import Events, find_events
 from napari_mnn.result import Report, Result, __version__, open_result
 from napari_mnn.solver.arrays import check_device
@@ -40,19 +42,20 @@ class Delivery:
 
 def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Delivery) -> Result:
     """Run a task. `options` are its own settings, for the report."""
-    started, axes = time.perf_counter(), source.axes
-    check_device(task.device)
+    started, axes, last = time.perf_counter(), source.axes, task.stages[-1]
+    check_device(last.device)
     flag("overwrite", to.overwrite)
     width = axes.channels * float_type(source.image.dtype).itemsize // 4
-    tiling = Tiling.plan(axes.extent, task.size, task.overlap, width)
+    tiling = Tiling.plan(axes.extent, last.size, last.overlap, width)
+    tile, _ = next(tiles(extent(tiling.span((0,) * len(axes.extent))), last.size, last.overlap))
     nodata = None if source.nodata is None else float(source.nodata)
     settings = options | {
         "axis": axes.axis,
         "channel_axis": axes.channel_axis,
         "spatial_axes": list(axes.spatial),
         "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
-        "tile": [cut.size for cut in tiling.cuts],
-        "device": task.device,
+        "tile": list(extent(tile)),
+        "device": last.device,
     }
     job = {
         "task": name,
@@ -64,15 +67,15 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     types = task.outputs(source.image.dtype)
 
     def fill(sink: MemorySink | StoreSink) -> tuple[Report, Events | None]:
-        tally, planes, instruments = stream(source, task, tiling, sink, to.client, to.progress)
+        tally, instruments = execute(Job(source, task, tiling, sink), to.client, to.progress)
         events, findings = None, []
         if instruments:
-            events = find_events(sink.arrays["sparse"], axes, instruments)
+            events = find_events(tally.taken, axes, instruments)
             findings = describe(list(instruments.values()))["findings"]
         report = _report(job, tally, findings, time.perf_counter() - started)
         if "residual_structure" in report["choices"]:
             report["residual_structure"] = report["choices"].pop("residual_structure")
-            report["planes"] = planes.columns()
+            report["planes"] = tally.plane_columns(axes.extent[0])
         return report, events
 
     if to.store is None:
@@ -80,7 +83,8 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         report, events = fill(memory)
         return Result(**memory.arrays, report=report, events=events)
     with claim_store(to.store, to.overwrite, [source.image, *source.masks.values()]) as claim:
-        sink = StoreSink(claim, axes.shape, store_chunks(axes, tiling), types, json.dumps(job))
+        chunks, journal = axes.shape_of(tiling.chunk), json.dumps(job | vars(tiling))
+        sink = StoreSink(claim, axes.shape, chunks, types, journal)
         report, events = fill(sink)
         sink.add_events(events)
         claim.publish(report)
@@ -95,10 +99,8 @@ def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: flo
             *findings,
         ]
     scene = tally.observed + tally.filled
-    figures = {
-        name: total / max(1, tally.tiles - tally.failed) for name, total in tally.sums.items()
-    }
-    singular = np.array(tally.singular_values) / tally.tiles
+    figures = {name: total / count for name, (total, count) in tally.sums.items()}
+    singular = np.array(tally.singular_values) / max(1, tally.tiles)
     shares = singular[singular > 0] / singular.sum()
     return Report(
         task=job["task"],
@@ -107,7 +109,7 @@ def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: flo
         shape=job["shape"],
         dtype=job["dtype"],
         tiles=tally.tiles,
-        iterations=tally.iterations,
+        iterations=len(tally.residuals),
         converged=not tally.unconverged,
         seconds=seconds,
         replaced_share=(tally.outliers + tally.filled) / scene,

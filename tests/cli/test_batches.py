@@ -102,14 +102,15 @@ from napari_mnn.blocks.sink import StoreSink
 from napari_mnn.cli import job, main
 
 job.IN_MEMORY_VALUES = 0
-record = StoreSink.record
+recall = StoreSink.recall
 
-def record_and_die(sink, entry):
-    record(sink, entry)
-    if len(sink.journal()) >= 2:
+def die_after_two_blocks(sink, *block):
+    if len(list(sink.partial.glob("finished-blocks/*"))) >= 2:
         os._exit(9)
+    return recall(sink, *block)
 
-StoreSink.record = record_and_die
+StoreSink.recall = die_after_two_blocks
+os.environ["DASK_NUM_WORKERS"] = "1"
 main(["restore", *sys.argv[1:]])
 """
 
@@ -126,11 +127,12 @@ def test_a_killed_job_leaves_no_result_and_resumes(slices, run, monkeypatch):
     assert subprocess.run([sys.executable, "-c", KILLED, *LARGE.split(), "-q"]).returncode == 9
     assert not {"out.zarr", "out.zarr.json"} & set(names())
     (partial,) = Path().glob("*.partial")
-    first, written = partial / "restored/c/0/0/0/0", []
+    done = min(marker.name[0] for marker in partial.glob("finished-blocks/*"))
+    first, written = partial / f"restored/c/{done}/0/0/0", []
     finished_at, write = first.stat().st_mtime_ns, job.Job._write
 
     def note_and_write(*arguments):
-        written.append(next(Path().glob("*.work/restored/c/0/0/0/0")).stat().st_mtime_ns)
+        written.append(next(Path().glob(f"*.work/restored/c/{done}/0/0/0")).stat().st_mtime_ns)
         write(*arguments)
 
     monkeypatch.setattr(job, "IN_MEMORY_VALUES", 0)

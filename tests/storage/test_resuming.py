@@ -52,6 +52,6 @@ def test_after_the_far_side_of_a_wide_hole_changed(scene, check):
 @pytest.mark.parametrize("beyond", [0.3, 0.5, 0.7, 0.9])
 def test_where_three_tiles_overlap(scene, check, beyond):
     image = scene((91, 16, 16), 0.01)
-    first, _, third, *_ = tiling.Cut.evenly(91, 32, 16).tiles
+    (first,), _, (third,), *_ = (region for region, _ in tiling.tiles([91], [32], [16]))
     assert third.start < first.stop
     check(image, image, beyond, tile=(32, 16, 16), denoise=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.regions import Region
+from napari_mnn.blocks.regions import Region, extent
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,16 @@ class Axes:
         slices = dict(zip((self.axis, *self.spatial), region, strict=True))
         slices |= {axis: slice(i, i + 1) for axis, i in zip(self.others, problem, strict=True)}
         return tuple(slices.get(axis, slice(None)) for axis in range(len(self.shape)))
+
+    def shape_of(self, lengths: Sequence[int]) -> tuple[int, ...]:
+        """The shape, on the image's axes, of a region with these lengths."""
+        return extent(self.index((0,) * len(self.others), tuple(map(slice, lengths))), self.shape)
+
+    def places(self, problem: tuple[int, ...], at: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Rows of channel, stack position and space, as rows of positions on the image's axes."""
+        columns = dict(zip((self.channel_axis, self.axis, *self.spatial), at.T, strict=True))
+        columns |= {axis: np.full(len(at), i) for axis, i in zip(self.others, problem, strict=True)}
+        return np.column_stack([columns[axis] for axis in range(len(self.shape))])
 
     def arrange(self, piece: NDArray[Any]) -> NDArray[Any]:
         """View `image[index]` as channels × stack × space."""

@@ -16,3 +16,9 @@ def within(region: Region, frame: Region) -> Region:
     """`region` in the coordinates of an array that holds `frame`."""
     pairs = zip(region, frame, strict=True)
     return tuple(slice(r.start - f.start, r.stop - f.start) for r, f in pairs)
+
+
+def placed(region: Region, frame: Region) -> Region:
+    """The opposite of `within`."""
+    pairs = zip(region, frame, strict=True)
+    return tuple(slice(r.start + f.start, r.stop + f.start) for r, f in pairs)

@@ -1,11 +1,13 @@
 """Where results go: arrays in memory, or a Zarr store that appears only when it is finished."""
 
-import json
 import math
 import os
+import secrets
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.regions import extent
-from napari_mnn.storage.layout import ARRAYS, EVENTS, FORMAT, JOURNAL, KEY, KINDS, SCRATCH
+from napari_mnn.blocks.tally import Tally
+from napari_mnn.storage.layout import ARRAYS, EVENTS, FORMAT, JOURNAL, KEY, KINDS, MARKERS, SCRATCH
 from napari_mnn.storage.results import Claim, store_path
 
 Arrays = dict[str, NDArray[Any]]
 Types = dict[str, np.dtype[Any]]
+Writing = tuple[Arrays, Callable[[Tally], None]]
+"""Zeroed arrays for a block to fill, and where to hand in its tally."""
+
+LONGEST_WRITE = 30
+"""Seconds after which a worker that began to write is taken for dead."""
 
 
 class TooLargeError(MemoryError):
@@ -47,21 +55,12 @@ class MemorySink:
         self.arrays = {name: np.zeros(shape, dtype) for name, dtype in types.items()}
 
     @contextmanager
-    def writing(self, index: tuple[slice, ...]) -> Iterator[Arrays]:
-        yield {name: array[index] for name, array in self.arrays.items()}
-
-    def journal(self) -> list[Any]:
-        return []
-
-    def record(self, entry: Any) -> None:
-        """Memory does not outlive the run, so there is nothing to resume."""
-
-    def forget(self, count: int) -> None:
-        """Nor anything to forget."""
+    def writing(self, index: tuple[slice, ...], name: str, checksum: int) -> Iterator[Writing]:
+        yield {name: array[index] for name, array in self.arrays.items()}, lambda tally: None
 
 
 class StoreSink:
-    """Writes to a claimed store's `partial` folder, with a journal of finished layers."""
+    """Writes to a claimed store's `partial` folder, with a marker for each finished block."""
 
     def __init__(
         self, claim: Claim, shape: tuple[int, ...], chunks: tuple[int, ...], types: Types, job: str
@@ -69,11 +68,13 @@ class StoreSink:
         import zarr
         from zarr.codecs import BloscCodec
 
-        self.partial, self._types, self._job = claim.partial, types, job
-        resuming = bool(self.journal())
+        self.partial, self._types = claim.partial, types
+        self.door = self.partial / f"{SCRATCH}{secrets.token_hex(4)}"
+        journal, markers = self.partial / JOURNAL, self.partial / MARKERS
+        resuming = markers.exists() and journal.read_text(encoding="utf-8") == job
         if not resuming:
             claim.start_afresh()
-        self.forget(0)
+            journal.write_text(job, encoding="utf-8")
         for stale in self.partial.glob(f"{SCRATCH}*"):
             shutil.rmtree(stale)
         # No group is written until the end, so no reader takes the folder for a result.
@@ -90,14 +91,55 @@ class StoreSink:
             )
             for name, dtype in types.items()
         }
+        markers.mkdir(exist_ok=True)
 
     @contextmanager
-    def writing(self, index: tuple[slice, ...]) -> Iterator[Arrays]:
-        shape = extent(index, self.arrays["restored"].shape)
+    def open(self) -> Iterator[Path]:
+        """Let blocks write, and yield a folder for scratch files.
+
+        A cluster cannot stop a task, so one of a stopped run might write over a later run's work.
+        Each writer therefore keeps a file in the folder `door`, which goes only when it is empty.
+        """
+        self.door.mkdir()
+        scratch = self.door.with_name(f"{self.door.name}-files")
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            deadline = time.monotonic() + LONGEST_WRITE
+            while self.door.exists() and time.monotonic() < deadline:
+                try:
+                    self.door.rmdir()
+                except OSError:
+                    time.sleep(0.01)
+            for folder in self.door, scratch:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def check_open(self) -> None:
+        if not self.door.exists():
+            raise FileNotFoundError(f"The run has ended, or this worker cannot see {self.partial}.")
+
+    def recall(self, name: str, checksum: int) -> str | None:
+        """A block's tally, if an earlier run wrote that block from the same input."""
+        marker = self.partial / MARKERS / name
+        # One without its last line end was cut short by a kill or a full disk.
+        lines = marker.read_text(encoding="utf-8").split("\n") if marker.exists() else []
+        return lines[1] if len(lines) == 3 and lines[0] == str(checksum) else None
+
+    @contextmanager
+    def writing(self, index: tuple[slice, ...], name: str, checksum: int) -> Iterator[Writing]:
+        shape, marker = extent(index, self.arrays["restored"].shape), self.partial / MARKERS / name
         pieces = {name: np.zeros(shape, dtype) for name, dtype in self._types.items()}
-        yield pieces
-        for name, piece in pieces.items():
-            self.arrays[name][index] = piece
+        tallies: list[Tally] = []
+        yield pieces, tallies.append
+        (self.door / name).touch()
+        try:
+            marker.unlink(missing_ok=True)
+            for array, piece in pieces.items():
+                self.arrays[array][index] = piece
+            marker.write_text(f"{checksum}\n{tallies[0].to_json()}\n", encoding="utf-8")
+        finally:
+            (self.door / name).unlink(missing_ok=True)
 
     def add_events(self, events: Arrays | None) -> None:
         """Write the table as a group with an array for each column, and its kinds as numbers."""
@@ -109,23 +151,6 @@ class StoreSink:
             group.attrs[KEY] = {"columns": list(events), "kinds": KINDS}
             for name, column in (events | {"kind": kinds}).items():
                 group.create_array(name, data=column, chunks=(max(1, len(column)),))
-
-    def journal(self) -> list[Any]:
-        """What an earlier run of the same job recorded."""
-        file = self.partial / JOURNAL
-        # What follows the last line end was cut short by a kill or a full disk.
-        lines = file.read_text(encoding="utf-8").split("\n")[:-1] if file.exists() else []
-        return list(map(json.loads, lines[1:])) if lines[:1] == [self._job] else []
-
-    def record(self, entry: Any) -> None:
-        with (self.partial / JOURNAL).open("a", encoding="utf-8") as file:
-            file.write(f"{json.dumps(entry)}\n")
-
-    def forget(self, count: int) -> None:
-        """Write the journal again without its last entries."""
-        entries = self.journal()
-        lines = [self._job, *map(json.dumps, entries[: len(entries) - count])]
-        (self.partial / JOURNAL).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 def open_store(store: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:

@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.dtypes import float_type
-from napari_mnn.blocks.regions import Region, extent
+from napari_mnn.blocks.regions import Region
 
 Mask = NDArray[np.bool_]
+
+SLAB_VALUES = 5_000_000
+"""A pass over whole planes reads about this many values at a time."""
 
 
 def is_dask(array: object) -> bool:
@@ -31,7 +34,7 @@ def read(array: Any, index: Any) -> NDArray[Any]:
         if remote and (futures := remote.futures_of(piece)):  # persisted on a cluster
             piece = futures[0].client.compute(piece).result()
         else:
-            piece = piece.compute(scheduler="threads", callbacks=())
+            piece = piece.compute(scheduler="sync", callbacks=())
     loaded: NDArray[Any] = np.asanyarray(piece)
     return loaded
 
@@ -52,34 +55,35 @@ def as_array(name: str, array: Any) -> Any:
     return array
 
 
-@dataclass(frozen=True)
-class Broadcast:
-    """A lazy mask seen at the image's shape. `placed` gives the image axis of each of its axes."""
+def as_dask(array: Any) -> Any:
+    """Any array as a dask array, without reading or copying it."""
+    import dask.array as da
 
-    mask: Any
-    placed: tuple[int, ...]
-    shape: tuple[int, ...]
-
-    @property
-    def dtype(self) -> Any:
-        return self.mask.dtype
-
-    def __getitem__(self, index: Any) -> NDArray[Any]:
-        index = np.index_exp[index]
-        if not all(isinstance(part, slice) for part in index) or len(index) < len(self.shape):
-            return np.asarray(self[(slice(None),) * len(self.shape)][index])
-        own = zip(self.placed, self.mask.shape, strict=True)
-        piece = read(self.mask, tuple(index[axis] if n > 1 else slice(None) for axis, n in own))
-        return _spread(piece, self.placed, extent(index, self.shape))
+    if isinstance(array, da.Array):
+        return array
+    chunks = getattr(array, "chunks", None) or "auto"
+    meta = np.empty((0,) * len(array.shape), array.dtype)
+    return da.from_array(_Uncopied(array), chunks, name=False, asarray=False, meta=meta)
 
 
-def _spread(mask: NDArray[Any], placed: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[Any]:
-    padded = np.ma.filled(mask, True)[(..., *[None] * (len(shape) - mask.ndim))]
-    return np.broadcast_to(np.moveaxis(padded, range(len(placed)), placed), shape)
+class _Uncopied:
+    """Hides an array's ``copy`` from dask, which would load a whole memory map with it."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, len(array.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        return read(self.array, index)
 
 
 def conform_mask(name: str, mask: Any, axes: Axes) -> Any:
     """Check a mask's shape and return a view of it, lazy if it is, with the image's shape."""
+    return np.broadcast_to(_aligned(name, mask, axes), axes.shape)
+
+
+def _aligned(name: str, mask: Any, axes: Axes) -> Any:
+    """The mask on the image's axes, with a length of 1 on those that it lacks."""
     mask = as_array(name, mask)
     every = tuple(range(len(axes.shape)))
     space = tuple(sorted(axes.spatial))
@@ -89,9 +93,10 @@ def conform_mask(name: str, mask: Any, axes: Axes) -> Any:
             have == want or (have == 1 and placed == every)
             for have, want in zip(mask.shape, sizes, strict=True)
         ):
-            if isinstance(mask, np.ndarray):
-                return _spread(mask, placed, axes.shape)
-            return Broadcast(mask, placed, axes.shape)
+            mask = np.ma.filled(mask, True) if isinstance(mask, np.ndarray) else as_dask(mask)
+            if np.ma.isMaskedArray(getattr(mask, "_meta", None)):
+                mask = mask.map_blocks(np.ma.filled, True, meta=np.asarray(mask._meta))
+            return mask[tuple(slice(None) if axis in placed else None for axis in every)]
     raise ValueError(
         f"The mask `{name}` has shape {tuple(mask.shape)}, but the image has shape {axes.shape}. "
         f"Pass a mask of that shape, or of the spatial shape {tuple(axes.shape[i] for i in space)}."
@@ -104,7 +109,8 @@ class Block:
 
     A value is `observed`, `missing` (to be filled) or neither (outside the scene).
     `stripes` is what to subtract before solving, and `defects` marks observed values that come from
-    faulty elements. `calibration` is by channel and stack position.
+    faulty elements. `calibration` is by channel and stack position. A solved block has its
+    `outliers`, and an `estimate` of at least those and the missing values.
     """
 
     values: NDArray[Any]
@@ -114,12 +120,21 @@ class Block:
     stripes: NDArray[Any] | None = None
     defects: Mask | None = None
     calibration: NDArray[np.void] | None = None
+    estimate: NDArray[Any] | None = None
+    outliers: Mask | None = None
 
     def __getitem__(self, region: Region) -> Block:
         parts: dict[str, Any] = {
             name: part[:, *region[: part.ndim - 1]] for name, part in self._arrays().items()
         }
         return replace(self, **parts)
+
+    def to_solve(self) -> Block:
+        """The same block, with its defects as gaps."""
+        if self.defects is None:
+            return self
+        observed, missing = self.observed & ~self.defects, self.missing | self.defects
+        return replace(self, observed=observed, missing=missing)
 
     def with_gaps(self) -> NDArray[Any]:
         """The values in floating point, with NaN wherever nothing is observed."""
@@ -139,7 +154,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Source:
-    """The image with its conformed masks, by name: `missing`, `ignore` and `keep`.
+    """The image with its masks on its own axes, by name: `missing`, `ignore` and `keep`.
 
     Blocks hold the values less `origin`.
     """
@@ -154,15 +169,12 @@ class Source:
     def checked(cls, image: Any, axes: Axes, nodata: float | None, **masks: Any) -> Source:
         if nodata is not None and not isinstance(nodata, Real):
             raise TypeError(f"nodata must be one number, not {nodata!r}. For a mask, use ignore.")
-        given = {k: conform_mask(k, mask, axes) for k, mask in masks.items() if mask is not None}
+        given = {k: _aligned(k, mask, axes) for k, mask in masks.items() if mask is not None}
         return cls(image, axes, given, nodata)
 
     def mapped(self, change: Callable[[Any], Any]) -> Source:
-        """The same source, with `change` applied to the image and to each lazy mask."""
-        masks = {
-            name: replace(mask, mask=change(mask.mask)) if isinstance(mask, Broadcast) else mask
-            for name, mask in self.masks.items()
-        }
+        """The same source, with `change` applied to the image and to each mask."""
+        masks = {name: change(mask) for name, mask in self.masks.items()}
         return replace(self, image=change(self.image), masks=masks)
 
     def near_zero(self) -> Source:
@@ -180,10 +192,7 @@ class Source:
         index = self.axes.index(problem, region)
         piece = self.axes.arrange(read(self.image, index))
         values = np.asarray(piece)
-        masks = {
-            name: self.axes.arrange(read(mask, index)).astype(bool, order="C", copy=False)
-            for name, mask in self.masks.items()
-        }
+        masks = {name: self._mask(mask, index, values.shape) for name, mask in self.masks.items()}
         missing = np.zeros(values.shape, bool)
         if values.dtype.kind == "f":
             np.logical_not(np.isfinite(values), out=missing)
@@ -198,6 +207,13 @@ class Source:
         if self.origin:
             values = (values - values.dtype.type(self.origin)).astype(np.int64)
         return Block(values, observed, missing, masks.get("keep"))
+
+    def _mask(self, mask: Any, index: tuple[slice, ...], shape: tuple[int, ...]) -> Mask:
+        own = tuple(
+            part if n > 1 else slice(None) for part, n in zip(index, mask.shape, strict=True)
+        )
+        piece = np.broadcast_to(self.axes.arrange(read(mask, own)), shape)
+        return piece.astype(bool, order="C", copy=False)
 
     def _is_nodata(self, values: NDArray[Any]) -> Mask | None:
         if self.nodata is None:

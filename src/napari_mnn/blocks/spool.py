@@ -1,54 +1,57 @@
 """Read a lazy array only once when its chunks are much larger than our blocks."""
 
+import itertools
 import math
+import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_mnn.blocks.chunks import PIECE_BYTES, chunks_of, pieces
+from napari_mnn.blocks.chunks import PIECE_BYTES, chunks_of, piece_shape
 from napari_mnn.blocks.source import read
+from napari_mnn.blocks.workers import Site
 
 IN_MEMORY_BYTES = 2**26
 
 
-@dataclass(frozen=True)
-class Spool:
-    """An array in a scratch file, mapped only for each access so that it holds no memory."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def __getitem__(self, index: Any) -> NDArray[Any]:
-        return np.array(np.memmap(self.path, self.dtype, "r", shape=self.shape)[index])
-
-    def __setitem__(self, index: Any, piece: NDArray[Any]) -> None:
-        np.memmap(self.path, self.dtype, "r+", shape=self.shape)[index] = piece
-
-
 def read_once(
-    array: Any, block: tuple[int, ...], scratch: Callable[[], Path], tick: Callable[[], None]
+    array: Any, block: tuple[int, ...], scratch: Path, each: Callable[..., None], here: bool
 ) -> Any:
-    """Return `array`, or a copy of it if reading it by blocks would decode each chunk often."""
+    """Return `array`, or a copy of it if reading it by blocks would decode each chunk often.
+
+    `each` runs a task for each piece. `here` says that the blocks will be read in this process.
+    """
     chunks = chunks_of(array)
-    if not chunks or len(chunks) != len(block):
+    if not chunks:
         return array
-    shape, size = tuple(array.shape), math.prod(array.shape) * array.dtype.itemsize
-    if size <= IN_MEMORY_BYTES:
-        return read(array, ...)
-    sizes = zip(shape, chunks, block, strict=True)
+    if math.prod(array.shape) * array.dtype.itemsize <= IN_MEMORY_BYTES:
+        return read(array, ...) if here else array
+    sizes = zip(array.shape, chunks, block, strict=True)
     repeats = math.prod(1 if b >= n else min(1 + c / b, math.ceil(n / b)) for n, c, b in sizes)
     if repeats < 3 or np.ma.isMaskedArray(getattr(array, "_meta", None)):
         return array
-    copy = Spool(scratch(), shape, array.dtype)
-    with copy.path.open("wb") as file:  # real zeros: on a full disk a mapped hole would crash
-        for start in range(0, size, PIECE_BYTES):
-            tick()
-            file.write(bytes(min(PIECE_BYTES, size - start)))
-    for region, piece in pieces(array, lambda _: tick()):
-        copy[region] = piece
-    return copy
+    import dask.array as da
+
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    sides = da.core.normalize_chunks(piece_shape(array, PIECE_BYTES), array.shape)
+    places = itertools.product(*(range(len(side)) for side in sides))
+    regions = da.core.slices_from_chunks(sides)
+    each(_save, array, [(_file(folder, p), r) for p, r in zip(places, regions, strict=True)])
+    meta = np.empty((0,) * len(sides), array.dtype)
+    return da.map_blocks(partial(_load, folder), chunks=sides, dtype=array.dtype, meta=meta)
+
+
+def _file(folder: Path, place: tuple[int, ...]) -> Path:
+    return folder / f"{'-'.join(map(str, place))}.npy"
+
+
+def _save(site: Site, array: Any, piece: tuple[Path, tuple[slice, ...]]) -> None:
+    site.tick()
+    np.save(piece[0], read(array, piece[1]))
+
+
+def _load(folder: Path, block_id: Any = None) -> Any:
+    return np.load(_file(folder, block_id), mmap_mode="r").view(np.ndarray)

@@ -1,69 +1,86 @@
-"""Measuring the instrument on one problem: a sample of whole planes, and one pass over them all."""
+"""The tasks that measure the instrument: a sample of whole planes, and one pass over them all."""
 
+import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.regions import Region, extent
-from napari_mnn.blocks.source import Source
-from napari_mnn.blocks.tiling import BLOCK_VALUES
+from napari_mnn.blocks.source import SLAB_VALUES, Source
+from napari_mnn.blocks.workers import Site
 from napari_mnn.solver.arrays import real, split
 from napari_mnn.solver.motion import largest_shift
 from napari_mnn.solver.robust import nan_median, typical
-from napari_mnn.solver.sensor.calibration import Calibrator
+from napari_mnn.solver.sensor.calibration import RUN, Calibrator
 from napari_mnn.solver.sensor.defects import MARGIN, THRESHOLD, WINDOW, suspect_elements
 from napari_mnn.solver.sensor.instrument import Instrument
 from napari_mnn.solver.sensor.noise import line_correlations
 from napari_mnn.solver.sensor.traces import Traces
 
-Tick = Callable[[], object]
-Survey = Callable[[Source, tuple[int, ...], Tick], Instrument]
-
-MOST_PLANES, FEWEST_PLANES, SAMPLE_VALUES, READS = 64, 8, 2**24, 8
+MOST_PLANES, FEWEST_PLANES, SAMPLE_VALUES, READS = 64, 8, 2**23, 8
 """The size of the sample, and the stretches of the stack that it is read in."""
 
 WINDOW_SIDE = 128
 """Motion and row offsets are read in the middle of the planes."""
 
-PIECE_VALUES = 2**22
-"""Larger planes are searched for defects in pieces. The middle one is calibrated for all."""
+PIECE_VALUES, STRETCH_VALUES = 2**22, 2**26
+"""Larger planes are searched for defects in pieces, and longer stacks followed in stretches."""
 
 
-def survey(source: Source, problem: tuple[int, ...], tick: Tick, search: bool = True) -> Instrument:
-    """Calibrate every plane of a problem and, with `search`, find its faulty elements."""
-    channels, (length, *space) = source.axes.channels, source.axes.extent
-    search = search and length > 1 and len(space) == 2 and min(space) >= WINDOW
-    pieces = list(_pieces(space, channels))
-    pieces.insert(0, pieces.pop(len(pieces) // 2))
-    calibrators = [Calibrator(length, extent(pieces[0][0])) for _ in range(channels)]
-    figures, defects = [], []
-    for number, (window, own) in enumerate(pieces if search else pieces[:1]):
-        sample = sample_planes(source, [problem], window, tick)
-        suspects = [suspect_elements(p, length, THRESHOLD, tick)[1] for p in sample if search]
-        followers = [(c, traces) for c, traces in enumerate(suspects) if traces.at.size]
-        if number == 0:
-            figures = [_of_whole_planes(planes) for planes in sample]
-        del sample
-        _follow(
-            source, problem, window, [*followers, *enumerate(calibrators * (number == 0))], tick
-        )
-        for channel, traces in followers:
-            defects.append(_defects(traces, calibrators[channel].table, channel, window, own))
-    for calibrator, whole in zip(calibrators, figures, strict=True):
-        calibrator.table["lags"][:, 1 : 1 + len(space), -1] = whole["lines"]
-    return Instrument(
-        calibration=np.array([calibrator.table for calibrator in calibrators]),
-        defects=np.concatenate([np.empty(0, Instrument.DEFECT), *defects]),
-        figures=[whole | each.figures for whole, each in zip(figures, calibrators, strict=True)],
-    )
+@dataclass(frozen=True)
+class Piece:
+    """A part of the planes, with its margin and without. The `first` is calibrated for all."""
+
+    window: Region
+    own: Region
+    first: bool
+    searched: bool
+
+
+@dataclass(frozen=True)
+class Followed:
+    """What a stretch of a piece showed, by channel."""
+
+    piece: Piece
+    traces: list[Traces]
+    calibrators: list[Calibrator]
+
+
+def pieces(axes: Axes, defects: bool) -> list[Piece]:
+    """The middle piece and, if `defects` are sought, the others."""
+    length, *space = axes.extent
+    searched = defects and length > 1 and len(space) == 2 and min(space) >= WINDOW
+    side = (PIECE_VALUES / axes.channels) ** (1 / len(space))
+    owns = list(itertools.product(*(split(n, math.ceil(n / side)) for n in space)))
+    owns.insert(0, owns.pop(len(owns) // 2))
+
+    def widened(own: slice, n: int) -> slice:
+        return slice(max(0, own.start - MARGIN), min(n, own.stop + MARGIN))
+
+    return [
+        Piece(tuple(map(widened, own, space, strict=True)), own, own is owns[0], searched)
+        for own in (owns if searched else owns[:1])
+    ]
+
+
+def stretches(axes: Axes, piece: Piece) -> list[slice]:
+    length = axes.extent[0]
+    values = length * axes.channels * math.prod(extent(piece.window))
+    return split(length, min(math.ceil(values / STRETCH_VALUES), math.ceil(length / RUN)))
+
+
+def sample(site: Site, source: Source, problem: tuple[int, ...], piece: Piece) -> NDArray[Any]:
+    return sample_planes(source, [problem], piece.window, site.tick)
 
 
 def sample_planes(
-    source: Source, problems: Sequence[tuple[int, ...]], window: Region, tick: Tick
+    source: Source, problems: Sequence[tuple[int, ...]], window: Region, tick: Callable[[], object]
 ) -> NDArray[Any]:
     """Evenly spread planes, as channels × planes × window, with NaN where nothing was observed."""
     channels, length = source.axes.channels, source.axes.extent[0]
@@ -80,32 +97,65 @@ def sample_planes(
     return np.concatenate(parts, axis=1)
 
 
-def _pieces(space: Sequence[int], channels: int) -> Iterator[tuple[Region, Region]]:
-    """Yield each piece of a plane with its margin, and without."""
-    side = (PIECE_VALUES / channels) ** (1 / len(space))
-    for own in itertools.product(*(split(n, math.ceil(n / side)) for n in space)):
-        pairs = zip(own, space, strict=True)
-        yield tuple(slice(max(0, p.start - MARGIN), min(n, p.stop + MARGIN)) for p, n in pairs), own
+def search(site: Site, planes: NDArray[Any], piece: Piece, length: int) -> list[Traces]:
+    """By channel: the elements that stand out in a sample."""
+    channels = planes if piece.searched else ()
+    return [suspect_elements(p, length, THRESHOLD, site.tick, site.map)[1] for p in channels]
 
 
-def _follow(
+def follow(
+    site: Site,
     source: Source,
     problem: tuple[int, ...],
-    window: Region,
-    followers: Sequence[tuple[int, Traces | Calibrator]],
-    tick: Tick,
-) -> None:
-    """Show each follower all the planes of its channel, in order."""
-    length = source.axes.extent[0]
-    values = length * source.axes.channels * math.prod(extent(window))
-    for run in split(length, math.ceil(values / BLOCK_VALUES)) if followers else ():
-        planes = source.block(problem, (run, *window)).with_gaps()
+    piece: Piece,
+    suspects: list[Traces],
+    stretch: slice,
+) -> Followed:
+    """Show the planes of a stretch, in order, to new calibrators and to copies of the suspects."""
+    channels, sides = source.axes.channels, extent(piece.window)
+    traces = copy.deepcopy(suspects)
+    calibrators = [Calibrator(stretch, sides) for _ in range(channels * piece.first)]
+    followers = [*((c, t) for c, t in enumerate(traces) if t.at.size), *enumerate(calibrators)]
+    length = stretch.stop - stretch.start
+    count = math.ceil(length * channels * math.prod(sides) / SLAB_VALUES)
+    for run in split(length, count) if followers else ():
+        before = int(run.start == 0 < stretch.start)  # to see whether the first plane repeats it
+        planes = slice(stretch.start + run.start - before, stretch.start + run.stop)
+        values = source.block(problem, (planes, *piece.window)).with_gaps()
+        for channel, calibrator in enumerate(calibrators * before):
+            calibrator.previous = values[channel, 0].ravel()
         for channel, follower in followers:
-            follower.follow(planes[channel])
-            tick()
+            follower.follow(values[channel, before:])
+            site.tick()
+    return Followed(piece, traces, calibrators)
 
 
-def _of_whole_planes(planes: NDArray[Any]) -> dict[str, Any]:
+def of_whole_planes(sample: NDArray[Any]) -> list[dict[str, Any]]:
+    return list(map(_figures, sample))
+
+
+def instrument(figures: list[dict[str, Any]], *parts: Followed) -> Instrument:
+    """Join what the stretches of all pieces showed."""
+    by_channel = list(zip(*(part.calibrators for part in parts if part.piece.first), strict=True))
+    table = np.array([np.concatenate([each.table for each in run]) for run in by_channel])
+    for channel, lines in enumerate(whole["lines"] for whole in figures):
+        table["lags"][channel, :, 1 : 1 + len(lines), -1] = lines
+    defects = [np.empty(0, Instrument.DEFECT)]
+    for piece, group in itertools.groupby(parts, lambda part: part.piece):
+        for channel, traces in enumerate(zip(*(part.traces for part in group), strict=True)):
+            if traces[0].at.size:
+                defects.append(_defects(Traces.joined(traces), table[channel], channel, piece))
+    pairs = zip(figures, by_channel, strict=True)
+    return Instrument(table, np.concatenate(defects), [a | Calibrator.joined(b) for a, b in pairs])
+
+
+def to_replace(found: Instrument, defects: bool, stripes: int | None) -> Instrument:
+    """With only the defects that are to be replaced. Those along `stripes` are corrected."""
+    wanted = defects & (found.defects["stripe"] != (stripes or -1))
+    return replace(found, defects=found.defects[wanted])
+
+
+def _figures(planes: NDArray[Any]) -> dict[str, Any]:
     from napari_mnn.solver.sensor.stripes import stripe_levels
 
     middle = planes[
@@ -123,9 +173,10 @@ def _of_whole_planes(planes: NDArray[Any]) -> dict[str, Any]:
 
 
 def _defects(
-    traces: Traces, table: NDArray[np.void], channel: int, window: Region, own: Region
+    traces: Traces, table: NDArray[np.void], channel: int, piece: Piece
 ) -> NDArray[np.void]:
     """The faulty elements among those followed in a piece's window, where they are its own."""
+    window, own = piece.window, piece.own
     found = np.empty(len(traces.heights), Instrument.DEFECT)
     found["channel"], found["height"], found["stripe"] = channel, traces.heights, traces.stripes()
     found["at"] = traces.at.T + [part.start for part in window]

@@ -1,5 +1,6 @@
-"""Adding up what the tiles found, in a form that a journal can hold."""
+"""What blocks report, in a form that adds up and that JSON can hold."""
 
+import json
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -9,10 +10,26 @@ from numpy.typing import NDArray
 
 from napari_mnn.solver.batch import Findings
 
+MOST_VALUES = 100_000
+"""Of all that were taken out, this many of the largest are kept, to make the table of events."""
+
 
 @dataclass
 class Tally:
-    """Counts of values and tiles. `sums` and the lists are totals over the solved tiles."""
+    """Counts of values and tiles, and totals over the tiles.
+
+    Attributes
+    ----------
+    sums
+        For each figure, its total and the number of tiles that gave it.
+    planes
+        Rows of a position along the stack, and roots of sums of squares, which cannot overflow: of
+        the count, the contrast, the noise, and the error that is left.
+    taken
+        Rows of a value that was taken out, followed by its place in the image.
+    waiting
+        The blocks that were put off until there is an overview.
+    """
 
     observed: int = 0
     filled: int = 0
@@ -20,55 +37,38 @@ class Tally:
     tiles: int = 0
     unconverged: int = 0
     failed: int = 0
-    iterations: int = 0
     residuals: list[float] = field(default_factory=list)
     singular_values: list[float] = field(default_factory=list)
-    sums: dict[str, float] = field(default_factory=dict)
+    sums: dict[str, list[float]] = field(default_factory=dict)
+    planes: Any = ()
+    taken: Any = ()
+    waiting: list[Any] = field(default_factory=list)
 
-    def add(self, found: Findings) -> None:
-        self.tiles += 1
-        self.failed += found.failed
-        self.unconverged += not found.converged
-        self.iterations = max(self.iterations, len(found.residuals))
-        worst = zip_longest(self.residuals, found.residuals, fillvalue=0.0)
-        self.residuals = list(map(max, worst))
-        total = zip_longest(self.singular_values, found.singular_values, fillvalue=0.0)
-        self.singular_values = list(map(sum, total))
-        for name, value in found.figures.items():
-            self.sums[name] = self.sums.get(name, 0.0) + value
+    @classmethod
+    def of_tile(cls, found: Findings, start: int) -> Tally:
+        """For a tile that starts at this position along the stack."""
+        tally = cls(
+            tiles=1,
+            unconverged=int(not found.converged),
+            failed=int(found.failed),
+            residuals=found.residuals,
+            singular_values=found.singular_values,
+            sums={name: [value, 1] for name, value in found.figures.items()},
+        )
+        if found.planes is not None:
+            root = np.sqrt(found.planes[:, 1:2])
+            tally.planes = np.c_[start + found.planes[:, 0], root, root * found.planes[:, 2:]]
+        return tally
 
+    def to_json(self) -> str:
+        return json.dumps(vars(self), default=np.ndarray.tolist)
 
-class PlaneTally:
-    """The contrast, the noise and the error that is left at each position along the stack.
-
-    The sums are roots of sums of squares, which cannot overflow. The first is that of the count.
-    """
-
-    def __init__(self, length: int) -> None:
-        self._sums, self._recent = np.zeros((2, length, 4))
-
-    def add(self, start: int, planes: NDArray[np.float64]) -> None:
-        """Take the `Findings.planes` of a tile that starts at this position."""
-        rows = np.sqrt(planes[:, 1:2]) * np.c_[np.ones(len(planes)), planes[:, 2:]]
-        np.hypot.at(self._recent, start + planes[:, 0].astype(int), rows)
-
-    def flush(self) -> list[list[float]]:
-        """What was added since the last call, for a journal."""
-        (at,) = self._recent[:, 0].nonzero()
-        entry: list[list[float]] = np.c_[at, self._recent[at]].tolist()
-        self._recent[at] = 0
-        self.replay(entry)
-        return entry
-
-    def replay(self, entry: list[list[float]]) -> None:
-        rows = np.reshape(entry, (-1, 5))
-        np.hypot.at(self._sums, rows[:, 0].astype(int), rows[:, 1:])
-
-    def columns(self) -> dict[str, list[float | None]]:
+    def plane_columns(self, length: int) -> dict[str, list[float | None]]:
         """For the report. A plane without noise or without observed values has None."""
-        self.flush()
+        sums = np.zeros((length, 4))
+        sums[self.planes[:, 0].astype(int)] = self.planes[:, 1:]
         with np.errstate(all="ignore"):
-            contrast, before, after = (self._sums[:, 1:] / self._sums[:, :1]).T
+            contrast, before, after = (sums[:, 1:] / sums[:, :1]).T
             snr = 20 * np.log10(contrast / [before, after])
         columns: dict[str, Any] = {"noise_before": before, "noise_after": after}
         columns |= {"snr_before": snr[0], "snr_after": snr[1]}
@@ -76,3 +76,32 @@ class PlaneTally:
             name: [float(f"{x:.4g}") if np.isfinite(x) else None for x in column]
             for name, column in columns.items()
         }
+
+
+def total(*tallies: Tally) -> Tally:
+    def every(name: str) -> list[Any]:
+        return [getattr(tally, name) for tally in tallies]
+
+    counts = "observed", "filled", "outliers", "tiles", "unconverged", "failed"
+    whole = Tally(**{name: sum(every(name)) for name in counts})
+    whole.residuals = list(map(max, zip_longest(*every("residuals"), fillvalue=0.0)))
+    whole.singular_values = list(map(sum, zip_longest(*every("singular_values"), fillvalue=0.0)))
+    whole.waiting = [block for waiting in every("waiting") for block in waiting]
+    for name, figure in (item for sums in every("sums") for item in sums.items()):
+        whole.sums[name] = np.add(whole.sums.get(name, 0), figure).tolist()
+    if parts := [rows for rows in every("planes") if len(rows)]:
+        rows = np.concatenate(parts)
+        positions, which = np.unique(rows[:, 0], return_inverse=True)
+        whole.planes = np.c_[positions, np.zeros((len(positions), 4))]
+        np.hypot.at(whole.planes[:, 1:], which, rows[:, 1:])
+    if parts := [rows for rows in every("taken") if len(rows)]:
+        rows = np.concatenate(parts)
+        whole.taken = rows[largest(rows[:, 0])]
+    return whole
+
+
+def largest(heights: NDArray[Any]) -> Any:
+    """An index for those that are kept."""
+    if len(heights) <= MOST_VALUES:
+        return slice(None)
+    return np.argpartition(np.abs(heights), -MOST_VALUES)[-MOST_VALUES:]

@@ -1,137 +1,174 @@
-"""Running tile tasks with dask: on this machine's threads, or on a cluster."""
+"""Where a dask graph runs: on this machine's threads, or on a cluster."""
 
-import math
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from napari_mnn.blocks.progress import Progress
-from napari_mnn.blocks.source import Block
-from napari_mnn.blocks.task import Task
-from napari_mnn.blocks.tile import Solved, solve_tiles
-from napari_mnn.solver.arrays import split
 from napari_mnn.solver.batch import Runtime
 
-BATCH_VALUES = {"cpu": 150_000, "accelerator": 50_000_000}
-"""How many values to solve at once: what fits a core's cache, or what fills a GPU."""
-
 LARGEST_TEMPORARY = 31 * 2**20
+
+Graph = dict[Any, Any]
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
 _limits: list[Any] = []
 
 
+def _limit() -> Any:
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def _on_a_passing_thread(function: Callable[[], Any]) -> Any:
+    """threadpoolctl heeds only the first thread to limit a shared pool, for as long as it lives."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread. The limit is process-wide, so the last run to end lifts it."""
+    """Keep BLAS to one thread: in this thread, and in the process until the last run has ended."""
     with _lock:
-        _limits.append(_controller().limit(limits=1, user_api="blas"))
-        OpenBLASController.clear_controlling_thread()  # or other threads' limits are ignored
+        _limits.append(None if _limits else _on_a_passing_thread(_limit))
     try:
-        yield
+        with _limit():
+            yield
     finally:
         with _lock:
-            _limits.pop().restore_original_limits()
-            OpenBLASController.clear_controlling_thread()
+            if first := _limits.pop():
+                _on_a_passing_thread(first.restore_original_limits)
 
 
-def _solve_remotely(task: Task, tiles: Sequence[Block]) -> list[Solved]:
-    with serial_blas():
-        return solve_tiles(task, tiles, Runtime())
+def keep_freed_memory() -> None:
+    """Or glibc gives back each temporary, to be faulted in again (M_MMAP_THRESHOLD in mallopt)."""
+    np.empty(LARGEST_TEMPORARY, np.uint8)
 
 
-class Workers:
-    """Solves lists of tiles. `pool` also serves other work that is worth spreading over cores."""
+class Site:
+    """What a task may use where it runs. This one is a worker's own thread."""
 
-    def __init__(
-        self, pool: ThreadPoolExecutor, task: Task, client: Any, progress: Progress, cores: int
-    ) -> None:
-        self.pool, self._task, self._client, self._progress = pool, task, client, progress
-        self._ahead = math.ceil((cores - 1) / 16)
+    def __init__(self, check: Callable[[], object] = lambda: None) -> None:
+        self._check = check
 
-    @contextmanager
-    def working_ahead[Item, Done](
-        self, function: Callable[[Item], Done], items: Iterable[Item]
-    ) -> Iterator[Iterator[Done]]:
-        """`map`, but with the next item under way while the caller deals with a result."""
+    def tick(self, key: Hashable = None, share: float = 0.0) -> None:
+        """Note the share of a block that is done. Raises if the run was stopped."""
+        self._check()
 
-        def results() -> Iterator[Done]:
-            begun: deque[Future[Done]] = deque()
-            for item in items:
-                begun.append(drivers.submit(function, item))
-                if len(begun) > self._ahead:
-                    yield begun.popleft().result()
-            while begun:
-                yield begun.popleft().result()
+    def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterable[Any]:
+        return map(function, *items, strict=True)
 
-        with ThreadPoolExecutor(self._ahead + 1, "napari-mnn-block") as drivers:
-            try:
-                yield results()
-            except BaseException as error:
-                self._progress.stop(error)
-                raise
+    def solve(self, batches: Sequence[Callable[[Runtime], Any]], tick: Any) -> Iterable[Any]:
+        """Call each batch. `tick` takes a batch's number and its share done."""
 
-    def solve(self, tiles: list[Block], counted: bool) -> list[Solved]:
-        """Solve tiles of one shape. Those not `counted` do not advance the progress."""
-        room = BATCH_VALUES["cpu" if self._task.device == "cpu" else "accelerator"]
-        count = math.ceil(len(tiles) / max(1, room // tiles[0].values.size))
-        count += count % 2 * (self._task.device == "cpu")  # or the last would run alone
-        batches = [tiles[part] for part in split(len(tiles), count)]
-        run = self._on_threads if self._client is None else self._on_cluster
-        return [solved for batch in run(batches, counted) for solved in batch]
-
-    def _on_threads(self, batches: list[list[Block]], counted: bool) -> Sequence[list[Solved]]:
-        from dask.local import get_async
-
-        def solve(batch: list[Block], spread: Any = map) -> list[Solved]:
-            count = len(batch) * counted
-            runtime = Runtime(lambda share: self._progress.update(id(batch), share * count), spread)
-            runtime.tick(0)
-            solved = solve_tiles(self._task, batch, runtime)
-            self._progress.finish(id(batch), count)
-            return solved
+        def one(number: int, spread: Any = map) -> Any:
+            tick(number, 0)
+            return batches[number](Runtime(partial(tick, number), spread))
 
         if len(batches) == 1:  # the threads are free for the inside of a lone batch
-            return [solve(batches[0], self.pool.map)]
-        graph = {f"tiles-{i}": (partial(solve, batch),) for i, batch in enumerate(batches)}
-        # All are queued at once, so that the next block's wait behind them.
-        options: Any = {"callbacks": (), "chunksize": 1}
-        return list(get_async(self.pool.submit, len(graph), graph, list(graph), **options))
+            return [one(0, self.map)]
+        return self.map(one, range(len(batches)))
 
-    def _on_cluster(self, batches: list[list[Block]], counted: bool) -> Sequence[list[Solved]]:
-        futures = [
-            self._client.submit(partial(_solve_remotely, self._task, batch), pure=False)
-            for batch in batches
-        ]
+
+class Threads(Site):
+    """Runs a graph here. The tasks share a second pool, so that a lone block fills every core."""
+
+    def __init__(self, outer: Any, inner: Any, count: int, progress: Progress, client: Any) -> None:
+        self._outer, self._inner, self._count = outer, inner, count
+        self._progress, self._client = progress, client
+
+    def run(self, graph: Graph, keys: list[Any], counted: Sequence[Any] = ()) -> Any:
+        from dask.local import get_async
+
+        options: Any = {"callbacks": (), "chunksize": 1}  # napari's callbacks are not thread-safe
+        return get_async(self._outer.submit, self._count, graph, keys, **options)
+
+    def tick(self, key: Hashable = None, share: float = 0.0) -> None:
+        if share < 1:
+            self._progress.update(key, share)
+        else:
+            self._progress.finish(key, 1)
+
+    def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterable[Any]:
+        return self._inner.map(function, *items, buffersize=2 * self._count)  # type: ignore[no-any-return]
+
+    def solve(self, batches: Sequence[Callable[[Runtime], Any]], tick: Any) -> Iterable[Any]:
+        """With a client, the batches go to its workers."""
+        if self._client is None:
+            yield from super().solve(batches, tick)
+            return
+        sent = [self._client.submit(partial(serially, b, Runtime()), pure=False) for b in batches]
         try:
-            for future, batch in zip(futures, batches, strict=True):
-                while not future.done():
-                    self._progress.update()
-                    with suppress(TimeoutError):
-                        future.exception(timeout=0.1)
-                self._progress.finish(None, len(batch) * counted)
-            return list(self._client.gather(futures))
+            for number, future in enumerate(sent):
+                _wait(future, self.tick)
+                tick(number, 1)
+                yield future.result()
         finally:
-            self._client.cancel(futures)
+            self._client.cancel(sent)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Runs a graph on workers that read and write the stores themselves."""
+
+    client: Any
+    progress: Progress
+
+    def run(self, graph: Graph, keys: list[Any], counted: Sequence[Any] = ()) -> Any:
+        """Each of the `counted` tasks advances the progress."""
+        from distributed import as_completed
+
+        futures = self.client.get(graph, [*keys, *counted], sync=False)
+        wanted, ending = futures[: len(keys)], as_completed(futures[len(keys) :])
+        del futures  # so that workers can drop what has been added up
+
+        def tick() -> None:
+            self.progress.finish(None, len(ending.next_batch(block=False)))
+
+        try:
+            for future in wanted:
+                _wait(future, tick)
+            return self.client.gather(wanted)
+        finally:
+            self.client.cancel([*wanted, *ending.futures])
+
+
+def _wait(future: Any, tick: Callable[[], object]) -> None:
+    while not future.done():
+        tick()
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+    tick()
+
+
+def serially(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a task's function as every worker must."""
+    keep_freed_memory()
+    with serial_blas():
+        return function(*arguments)
 
 
 @contextmanager
-def workers(task: Task, client: Any, progress: Progress) -> Iterator[Workers]:
+def threads(progress: Progress, client: Any = None) -> Iterator[Threads]:
     """Threads for one run, one per core unless dask's `num_workers` is set. None outlives it."""
     import dask.config
     from dask.system import cpu_count
 
     count = dask.config.get("num_workers", None) or cpu_count()
-    # glibc returns freed memory to the system, to be faulted in again for the next temporary,
-    # until it has seen a larger piece freed (M_MMAP_THRESHOLD in mallopt(3)).
-    np.empty(LARGEST_TEMPORARY, np.uint8)
-    with serial_blas(), ThreadPoolExecutor(count, "napari-mnn") as pool:
-        yield Workers(pool, task, client, progress, count)
+    with (
+        serial_blas(),
+        ThreadPoolExecutor(count, "napari-mnn", _limit) as inner,
+        ThreadPoolExecutor(count, "napari-mnn-block") as outer,
+    ):
+        try:
+            yield Threads(outer, inner, count, progress, client)
+        except BaseException as error:
+            progress.stop(error)
+            raise

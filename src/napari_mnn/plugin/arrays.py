@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.source import read
+from napari_mnn.blocks.source import as_dask
 
 _COPY_LIMIT = 2**26  # values; copying a larger mask would stall the viewer
 
@@ -48,7 +48,7 @@ def image_array(layers: Sequence[Image]) -> Any:
                 f"Channels need one shape and type, but {layers[0].name!r} is {first.shape} "
                 f"{first.dtype} and {layer.name!r} is {array.shape} {array.dtype}."
             )
-    return np.stack([_as_dask(array) for array in arrays], axis=-1)
+    return np.stack([as_dask(array) for array in arrays], axis=-1)
 
 
 def mask_array(name: str, mask: Any, axes: Axes, *, colour: bool) -> Any:
@@ -71,7 +71,7 @@ def mask_array(name: str, mask: Any, axes: Axes, *, colour: bool) -> Any:
 def _nonzero(array: Any) -> Any:
     """Take a small mask's values now, so that painting on during a run does not change it."""
     small = isinstance(array, np.ndarray) and array.size <= _COPY_LIMIT
-    return (array if small else _as_dask(array)) != 0
+    return (array if small else as_dask(array)) != 0
 
 
 def _line_up(mask: Any, axes: Axes, colour: bool) -> Any:
@@ -83,24 +83,3 @@ def _line_up(mask: Any, axes: Axes, colour: bool) -> Any:
     if any(m not in (1, n) for m, n in zip(mask.shape, shown[-mask.ndim :], strict=True)):
         return mask  # the task refuses it, quoting this shape
     return mask[(None,) * (len(shown) - mask.ndim) + (..., None)[: 1 + colour]]
-
-
-def _as_dask(array: Any) -> Any:
-    import dask.array as da
-
-    if isinstance(array, da.Array):
-        return array
-    chunks = getattr(array, "chunks", None) or "auto"
-    meta = np.empty((0,) * len(array.shape), array.dtype)
-    return da.from_array(_Uncopied(array), chunks, name=False, asarray=False, meta=meta)
-
-
-class _Uncopied:
-    """Hides an array's ``copy`` from dask, which would load a whole memory map with it."""
-
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, len(array.shape)
-
-    def __getitem__(self, index: Any) -> Any:
-        return read(self.array, index)

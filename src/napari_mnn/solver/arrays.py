@@ -1,6 +1,8 @@
 """The few places where NumPy and PyTorch differ. All else goes through the array API."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,20 @@ def linear_algebra_error(array: Array) -> type[Exception]:
     return (
         np.linalg.LinAlgError if is_numpy_array(array) else sys.modules["torch"].linalg.LinAlgError
     )
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """Keep PyTorch from multiplying in TF32 or bfloat16, whatever the user has set."""
+    with ExitStack() as stack:
+        if device != "cpu":
+            import torch
+
+            backends: Any = torch.backends
+            for products in backends.cuda.matmul, backends.mkldnn.matmul:
+                stack.callback(setattr, products, "fp32_precision", products.fp32_precision)
+                products.fp32_precision = "ieee"
+        yield
 
 
 def to_device(array: NDArray[Any], device: str) -> Array:

@@ -1,17 +1,19 @@
 """What a method receives and returns."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, by_plane, namespace, to_device, to_numpy
+from napari_mnn.solver.arrays import Array, by_plane, namespace, to_numpy
 
 DENSE = 0.015
 """Among more impulses than this, clusters arise by chance and only exact shapes are told apart."""
+
+FEW_GAPS = 0.005
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Batch:
     ----------
     values, observed, keep
         On the device. `values` is zero where not observed, and every plane has an observation.
+    held, repaired
+        On the device: the observed values that no earlier stage took for outliers, and `values`
+        with that stage's estimates in place of all others.
     pepper, salt
         On the device: the values that lie on a pile of impulses.
     rates
@@ -42,6 +47,8 @@ class Batch:
     values: Array
     observed: Array
     keep: Array
+    held: Array
+    repaired: Array
     pepper: Array
     salt: Array
     rates: Array
@@ -62,17 +69,6 @@ class Batch:
         parts = {name: getattr(self, name)[:, planes] for name in names}
         return replace(self, planes=self.planes[planes], **parts)
 
-    @classmethod
-    def join(cls, batches: Sequence[Batch], device: str) -> Batch:
-        """One batch on the device, from NumPy batches that have the same planes."""
-        parts = {}
-        for field in fields(cls):
-            arrays = [getattr(batch, field.name) for batch in batches]
-            lone = len(arrays) == 1 or field.name == "planes"
-            joined = arrays[0] if lone else np.concatenate(arrays)
-            parts[field.name] = to_device(joined, device) if field.type is Array else joined
-        return cls(**parts)
-
     @property
     def is_stack(self) -> bool:
         return len(set(self.planes[:, 1])) > 1
@@ -80,7 +76,7 @@ class Batch:
     @property
     def has_gaps(self) -> bool:
         """Whether more is missing than a few pixels, which their neighbours fill at once."""
-        return int(self.observed.sum()) < 0.995 * math.prod(self.observed.shape)
+        return int(self.observed.sum()) < (1 - FEW_GAPS) * math.prod(self.observed.shape)
 
     @property
     def sparse(self) -> Array:

@@ -111,8 +111,9 @@ def directions(array: Array) -> list[NDArray[np.intp]]:
 
 def touching(ndim: int, axes: Sequence[int]) -> NDArray[np.bool_]:
     """The structuring element that joins values along some axes and their diagonals."""
-    shape = [3 if axis in axes else 1 for axis in range(ndim)]
-    return np.pad(np.ones(shape, bool), [((3 - n) // 2,) * 2 for n in shape])
+    joined = np.zeros((3,) * ndim, bool)
+    joined[tuple(slice(None) if axis in axes else 1 for axis in range(ndim))] = True
+    return joined
 
 
 def flood(

@@ -9,9 +9,18 @@ from numpy.typing import NDArray
 def nan_median(values: NDArray[Any], axis: int) -> NDArray[Any]:
     """`np.nanmedian` by one sort, which is several times faster, and silent about empty slices."""
     ordered = np.sort(values, axis)
-    count = np.count_nonzero(ordered == ordered, axis, keepdims=True)
-    low, high = (np.take_along_axis(ordered, (count - k) // 2, axis) for k in (1, 0))
+    if np.isnan(ordered.take(-1, axis)).any():
+        count = np.count_nonzero(ordered == ordered, axis, keepdims=True)
+        low, high = (np.take_along_axis(ordered, (count - k) // 2, axis) for k in (1, 0))
+    else:
+        low, high = (ordered.take([(values.shape[axis] - k) // 2], axis) for k in (1, 0))
     return np.asarray((low / 2 + high / 2).squeeze(axis))
+
+
+def zero_for_nan(values: NDArray[Any]) -> NDArray[Any]:
+    """In place, and several times faster than `np.nan_to_num`."""
+    np.copyto(values, 0, where=np.isnan(values))
+    return values
 
 
 def typical(values: NDArray[Any]) -> float:

@@ -21,6 +21,13 @@ class Outcome:
         self._residuals: list[list[float]] = [[] for _ in batch.spread]
         self.kept: list[Array] = []
 
+    @classmethod
+    def direct(cls, batch: Batch) -> Outcome:
+        """For a method that does not iterate."""
+        outcome = cls(batch, 0)
+        outcome._running[:] = False
+        return outcome
+
     def record(self, residuals: NDArray[Any], tol: float, *state: Array) -> bool:
         """Note one iteration. Returns whether it was the last."""
         self._left -= 1
@@ -37,9 +44,6 @@ class Outcome:
                 kept[tiles] = array[tiles]
         self._running = self._running & ~converged
         return not (self._left and self._running.any())
-
-    def length(self) -> int:
-        return max(map(len, self._residuals))
 
     def solution(
         self, batch: Batch, estimate: Array, outlier: Array, trusted: Array, **figures: NDArray[Any]

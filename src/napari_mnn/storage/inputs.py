@@ -29,20 +29,25 @@ def files_behind(*arrays: Any) -> list[Path]:
 
     A path or an array that a task finds by itself, such as in a global variable, is not seen.
     """
-    names: set[str] = set()
-    seen: dict[int, Any] = {}  # holds the objects, so that no other gets the same id
-    waiting: list[Any] = [arrays]
-    while waiting:
-        if id(item := waiting.pop()) not in seen:
-            seen[id(item)] = item
-            for part in _parts(item):
-                if isinstance(part, str):
-                    names.add(part)
-                else:
-                    waiting.append(part)
+    names = {item for item in _reached(arrays) if isinstance(item, str)}
     # Unlike Path's, os.path's tests accept a text that is too long for a name.
     found = map(Path, filter(os.path.exists, sorted(names)))
     return [path for path in found if path.is_file() or is_zarr(path)]
+
+
+def bytes_held(*arrays: Any) -> int:
+    """Return the size of the NumPy arrays, mapped ones too, that `arrays` are made from."""
+    return sum(item.nbytes for item in _reached(arrays) if isinstance(item, np.ndarray))
+
+
+def _reached(start: Any) -> Iterator[Any]:
+    seen: dict[int, Any] = {}  # holds the objects, so that no other gets the same id
+    waiting = [start]
+    while waiting:
+        if id(item := waiting.pop()) not in seen:
+            seen[id(item)] = item
+            yield item
+            waiting += () if isinstance(item, str) else _parts(item)
 
 
 def _parts(item: Any) -> Iterator[Any]:

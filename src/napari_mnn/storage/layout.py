@@ -20,8 +20,8 @@ EVENTS, KINDS = "events", ("ray", "defect", "line")
 MEMBERS = (*ARRAYS, EVENTS, f"{EVENTS}/*")
 """Every array and group that a result may hold, as glob patterns for its path in the store."""
 
-JOURNAL, SCRATCH = "journal.jsonl", "scratch-"
-"""What an unfinished result holds besides: a file, and folders whose names start so."""
+JOURNAL, MARKERS, SCRATCH = "journal.jsonl", "finished-blocks", "scratch-"
+"""What an unfinished result holds besides: its job, a folder, and folders whose names start so."""
 
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -50,14 +50,14 @@ def check_own_result(path: Path) -> None:
     """Refuse to give up `path` unless it is a finished result with nothing added."""
     if not is_result(path):
         raise _not_ours(path, "a result that this version of napari-mnn knows")
-    _check_nothing_added(path, MEMBERS, JOURNAL)
+    _check_nothing_added(path, MEMBERS, JOURNAL, MARKERS)
 
 
 def check_own_partial(path: Path) -> None:
     """Refuse to give up `path` unless it is an unfinished result with nothing added."""
     if not (path.is_dir() and ((path / JOURNAL).exists() or not any(path.iterdir()))):
         raise _not_ours(path, "an unfinished result")
-    _check_nothing_added(path, MEMBERS, JOURNAL, f"{SCRATCH}*")
+    _check_nothing_added(path, MEMBERS, JOURNAL, MARKERS, f"{SCRATCH}*")
 
 
 def check_own_image(path: Path) -> None:

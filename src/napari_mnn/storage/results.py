@@ -12,6 +12,7 @@ from napari_mnn.storage.layout import (
     FORMAT,
     JOURNAL,
     KEY,
+    MARKERS,
     check_own_partial,
     check_own_result,
     partial_of,
@@ -74,6 +75,7 @@ class Claim:
             earlier = [(self.path, aside / "old")] * (self.overwrite and self.path.exists())
             move_all([*earlier, (self.partial, self.path)])
             (self.path / JOURNAL).unlink()
+            (self.path / MARKERS).rename(aside / MARKERS)
 
 
 @contextmanager

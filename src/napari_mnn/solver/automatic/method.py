@@ -3,19 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from napari_mnn.solver.arrays import Array, namespace, real, split, tile_mean, to_numpy
+from napari_mnn.solver.arrays import Array, namespace, real, tile_mean, to_numpy
 from napari_mnn.solver.automatic.rounds import Fit, Rounds
 from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.local import sharpen
 from napari_mnn.solver.motion import Motion, find_shifts
-from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.outliers.decision import decide
 from napari_mnn.solver.outliers.mixture import Mixture
-from napari_mnn.solver.summary import Outcome, plane_figures
+from napari_mnn.solver.summary import Outcome
 
-MAX_ROUNDS = 40
+MAX_ROUNDS, WINDOW_ROUNDS = 40, 2
+"""For a tile, and for a window around one fault, whose verdict more rounds do not change."""
+
 TOLERANCE = 0.022
 """Stop when a round moves the estimate by this share of the error of a prediction."""
 
@@ -25,19 +24,19 @@ ROUGH = 4
 
 @dataclass(frozen=True)
 class Automatic:
-    """The options of `restore` that concern the method."""
+    """The options of `restore` that concern the repair. Denoised fills need no `polish`."""
 
     outliers: bool
     sensitivity: float
     defects: bool
-    denoiser: Denoiser | None
+    polish: bool
+    rounds: int = MAX_ROUNDS
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
-        if self.denoiser is not None:
-            return self._denoise(self.denoiser, batch, runtime)
         outcome, estimate, fit = self._repair(batch, runtime.part(0, 0.9))
-        estimate, held = _sharpened(batch, estimate, fit), fit.weight >= 0.5
-        for tile in range(len(estimate)) if batch.has_gaps else ():
+        held = fit.weight >= 0.5
+        estimate = _sharpened(batch, estimate, fit) if self.polish else estimate
+        for tile in range(len(estimate)) if self.polish and batch.has_gaps else ():
             one = slice(tile, tile + 1)
             estimate[one] = _along_motion(batch, estimate[one], fit.weight[one], runtime)
         estimate = estimate.clip(batch.lowest, batch.highest)
@@ -51,9 +50,8 @@ class Automatic:
         judge = Mixture(batch, self.defects) if self.outliers else None
         weight = real(batch.observed) if judge is None else judge.inlier
         twice = judge is not None and batch.has_gaps
-        outcome, fit = _converge(
-            batch, Rounds(batch, weight, judge), runtime, ROUGH if twice else 1
-        )
+        rounds = Rounds(batch, weight, judge)
+        outcome, fit = _converge(batch, rounds, runtime, ROUGH if twice else 1, self.rounds)
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
             variance = fit.variance / self.sensitivity
@@ -64,54 +62,11 @@ class Automatic:
             predicted = namespace(weight).where(features == 0, fit.predicted, shaped)
         return outcome, predicted + weight * (batch.values - predicted), fit._replace(weight=weight)
 
-    def _denoise(self, denoiser: Denoiser, batch: Batch, runtime: Runtime) -> Solution:
-        """Repair one tile in short runs, as without denoising, and denoise it as a whole."""
-        estimate, weight, outcomes, smoothness = batch.values * 1, batch.values * 0, [], []
-        runs = _runs(batch)
-        for number, (planes, own) in enumerate(runs):
-            share = runtime.part(number / len(runs) / 2, (number + 1) / len(runs) / 2)
-            outcome, part, fit = self._repair(batch[planes], share)
-            inner = np.searchsorted(planes, own).tolist()
-            estimate[:, own], weight[:, own] = part[:, inner], fit.weight[:, inner]
-            outcomes.append(outcome)
-            smoothness.append(to_numpy(fit.smoothness))
-        found, held = denoiser(batch, estimate, weight, runtime.part(0.5, 1).tick), weight >= 0.5
-        figures = plane_figures(batch, found.values, found.before, found.after)
-        solution = max(outcomes, key=Outcome.length).solution(
-            batch,
-            found.values,
-            batch.observed & ~held,
-            held,
-            smoothness=np.mean(smoothness, axis=0),
-            noise_level=float(found.before.mean()) ** 0.5 * batch.spread,
-            gain=found.gain * batch.spread,
-            residual_structure=np.array([found.structure]),
-        )
-        return replace(solution, findings=[replace(solution.findings[0], planes=figures)])
-
-
-def _runs(batch: Batch) -> list[tuple[list[int], list[int]]]:
-    """Overlapping runs of a tile's planes, each with the planes that it answers for."""
-    channel, position = batch.planes.T
-    rank = np.unique(position, return_inverse=True)[1]
-    length = int(rank.max()) + 1
-    (depth, *_), (overlap, *_) = default_tiles(
-        (length, *batch.values.shape[2:]), len(set(channel)), False
-    )
-    margin = min(overlap, depth // 2) // 2
-    return [
-        (
-            np.flatnonzero((rank >= own.start - margin) & (rank < own.stop + margin)).tolist(),
-            np.flatnonzero((rank >= own.start) & (rank < own.stop)).tolist(),
-        )
-        for own in split(length, max(1, round((length - 2 * margin) / (depth - 2 * margin))))
-    ]
-
 
 def _converge(
-    batch: Batch, rounds: Rounds, runtime: Runtime, slack: float = 1
+    batch: Batch, rounds: Rounds, runtime: Runtime, slack: float = 1, most: int = MAX_ROUNDS
 ) -> tuple[Outcome, Fit]:
-    outcome = Outcome(batch, MAX_ROUNDS)
+    outcome = Outcome(batch, most)
     while True:
         fit, moved = rounds.advance()
         if outcome.record(moved, slack * TOLERANCE if rounds.may_stop else -1, *fit):

@@ -107,7 +107,7 @@ class Rounds:
 def _movement(change: Array, variance: Array, known: Array) -> NDArray[Any]:
     """The size of a change against the error of a prediction, by tile."""
     square = flat(change * change)
-    square *= known / variance
+    square *= known / (variance + 1e-20)
     # Capped, so that a few values which keep changing sides do not hold up the tile.
     return to_numpy(tile_mean(square.clip(0, 1)) ** 0.5 / (1 + tile_mean(known))).ravel()
 

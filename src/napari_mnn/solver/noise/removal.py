@@ -19,7 +19,7 @@ from napari_mnn.solver.arrays import (
     tile_mean,
     to_numpy,
 )
-from napari_mnn.solver.batch import Batch
+from napari_mnn.solver.batch import Batch, Runtime, Solution
 from napari_mnn.solver.filters import Matrix, averaging, blurred, dct, distances
 from napari_mnn.solver.motion import Motion, find_shifts
 from napari_mnn.solver.noise.bilateral import joint_bilateral
@@ -28,6 +28,7 @@ from napari_mnn.solver.noise.patches import nonlocal_bayes
 from napari_mnn.solver.noise.support import residual_structure, with_events
 from napari_mnn.solver.noise.variance import fit_variance, noisy_pixels, residual
 from napari_mnn.solver.noise.wiener import local_wiener, stationary_wiener
+from napari_mnn.solver.summary import Outcome, plane_figures
 
 
 class Denoised(NamedTuple):
@@ -48,10 +49,24 @@ class Denoiser:
     gain: float | None
     offset: float | None
 
-    def __call__(
+    def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
+        """Denoise one repaired tile."""
+        found = self._denoise(batch, batch.repaired, real(batch.held), runtime.tick)
+        solution = Outcome.direct(batch).solution(
+            batch,
+            found.values,
+            batch.observed & ~batch.held,
+            batch.held,
+            noise_level=float(found.before.mean()) ** 0.5 * batch.spread,
+            gain=found.gain * batch.spread,
+            residual_structure=np.array([found.structure]),
+        )
+        figures = plane_figures(batch, found.values, found.before, found.after)
+        return replace(solution, findings=[replace(solution.findings[0], planes=figures)])
+
+    def _denoise(
         self, batch: Batch, values: Array, weight: Array, tick: Callable[[float], None]
     ) -> Denoised:
-        """Denoise a tile's repaired `values`, of which the share `weight` is measured."""
         own, source = _distinct(to_numpy(batch.values)[0])
         planes = batch.planes[own]
         repeats = np.setdiff1d(batch.planes[:, 1], planes[:, 1])
@@ -146,7 +161,7 @@ def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Ar
     rate, width = by_plane(xp.sum(batch.rates, axis=2), error).clip(1e-6, 0.9), 2.2 * variance
     inlier = xp.exp(-(error * error / width).clip(0, 50)) / xp.sqrt(math.pi * width)
     inlier /= inlier + rate / (1 - rate) / per_tile(batch.span, error)
-    return xp.where(~batch.sparse & (weight < 1), inlier * batch.observed, real(held))
+    return xp.where(~(batch.sparse | batch.keep), inlier * batch.observed, real(held))
 
 
 def _noise_in_means(

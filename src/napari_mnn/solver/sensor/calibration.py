@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,32 +32,45 @@ class Calibrator:
     ----------
     table
         The calibration of each plane.
+    previous
+        The plane before the next, flattened.
     figures
         For the report: those of the first run that holds anything, and blank and repeated planes.
     """
 
-    def __init__(self, length: int, space: tuple[int, ...]) -> None:
+    def __init__(self, planes: slice, space: tuple[int, ...]) -> None:
+        length, self._start = planes.stop - planes.start, planes.start
         self._runs = split(length, math.ceil(length / RUN))
         self._patches = _patches(space, PROBED // self._runs[0].stop)
         self._waiting: list[NDArray[Any]] = []
-        self._previous = self._roughness = np.array(np.nan)
+        self.previous = self._roughness = np.array(np.nan)
         self.table = uncalibrated((length,))
         self.figures: dict[str, Any] = {"blank": [], "repeated": []}
 
     def follow(self, planes: NDArray[Any]) -> None:
         """Take the next planes, with NaN where nothing is observed."""
-        flat, first = planes.reshape(len(planes), -1), self._runs[0].start + len(self._waiting)
+        flat = planes.reshape(len(planes), -1)
+        first = self._start + self._runs[0].start + len(self._waiting)
         blank = np.fmin.reduce(flat, axis=1) == np.fmax.reduce(flat, axis=1)
-        repeated = np.r_[(flat[0] == self._previous).all(), (flat[1:] == flat[:-1]).all(axis=1)]
+        repeated = np.r_[(flat[0] == self.previous).all(), (flat[1:] == flat[:-1]).all(axis=1)]
         self.figures["blank"] += (first + np.flatnonzero(blank)).tolist()
         self.figures["repeated"] += (first + np.flatnonzero(repeated & ~blank)).tolist()
-        self._previous = flat[-1].copy()
+        self.previous = flat[-1].copy()
         self._waiting += list(flat[:, self._patches])
         while self._runs and len(self._waiting) >= (
             count := self._runs[0].stop - self._runs[0].start
         ):
             self._calibrate(self._runs.pop(0), np.stack(self._waiting[:count], axis=1))
             del self._waiting[:count]
+        if not self._runs:
+            del self.previous, self._patches
+
+    @staticmethod
+    def joined(calibrators: Sequence[Calibrator]) -> dict[str, Any]:
+        """The figures of successive stretches of one stack."""
+        figures = [each.figures for each in calibrators]
+        planes = {k: [p for each in figures for p in each[k]] for k in ("blank", "repeated")}
+        return dict(ChainMap(planes, *figures))
 
     def _calibrate(self, run: slice, patches: NDArray[Any]) -> None:
         with np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ A score is a height divided by the noise and texture around it. Missing values a
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -14,36 +15,42 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_mnn.solver.arrays import split
+from napari_mnn.solver.filters import coprime_stride
 from napari_mnn.solver.neighbours import beside
-from napari_mnn.solver.robust import nan_median, typical
+from napari_mnn.solver.robust import nan_median, typical, zero_for_nan
 from napari_mnn.solver.sensor.traces import BRIEFEST, Traces, without_impulses
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 THRESHOLD = 5.0
-WINDOW, TILE, MARGIN = 5, 48, 4
+WINDOW, TILE, MARGIN = 5, 64, 4
 LARGEST = 1e36
 ROUNDING = 1e-6
 """Below this share of the values, a difference is float32 rounding."""
 MEDIAN_TRUST, CLUSTER_TRUST = 0.6, 0.6
 """Real detail shows more in the median image, and looks more like a cluster than a lone pixel."""
+CLUSTER_SHOWS = 0.4
+"""A cluster of 2×2 has a residual of at least this share of its score, in σ."""
 
 
 def suspect_elements(
-    planes: Array, total: int, threshold: float, tick: Callable[[], object]
+    planes: Array, total: int, threshold: float, tick: Callable[[], object], spread: Any = map
 ) -> tuple[Mask, Traces]:
-    """Search planes × rows × columns, which are a sample of `total` planes.
+    """Search planes × rows × columns, which are a sample of `total` planes, through `spread`.
 
     Returns what scores above `threshold`, and the traces by which each is then to be judged.
     """
     space, rank = planes.shape[1:], max(2, (BRIEFEST - 1) * len(planes) // total)
     scores, steps = np.empty(space, np.float32), np.empty((2, 2, *space), np.float32)
-    for tile in itertools.product(*map(_pieces, space)):
+
+    def score_tile(tile: tuple[tuple[slice, slice, slice], ...]) -> None:
         outer, inner, place = zip(*tile, strict=True)
-        score, step = _pixel_evidence(planes[:, *outer], rank)
+        score, step = _pixel_evidence(np.ascontiguousarray(planes[:, *outer]), rank, threshold)
         scores[place], steps[..., *place] = score[inner], step[..., *inner]
         tick()
+
+    list(spread(score_tile, itertools.product(*map(_pieces, space))))
     rows, columns = _line_scores(steps[0].swapaxes(1, 2)), _line_scores(steps[1])
     found = (scores > threshold) | (rows > threshold)[:, None] | (columns > threshold)
     found &= ~np.isnan(np.fmax.reduce(planes))
@@ -58,8 +65,10 @@ def _pieces(size: int) -> Iterator[tuple[slice, slice, slice]]:
         yield slice(first, stop + MARGIN), slice(start - first, stop - first), piece
 
 
-def _pixel_evidence(planes: Array, rank: int) -> tuple[Array, Array]:
+def _pixel_evidence(planes: Array, rank: int, threshold: float) -> tuple[Array, Array]:
     """Score each pixel: in the median image, in the matched image, and at its extremes.
+
+    Scores that cannot reach `threshold` may be left at zero.
 
     Returns
     -------
@@ -76,21 +85,27 @@ def _pixel_evidence(planes: Array, rank: int) -> tuple[Array, Array]:
     unit = typical(planes[:, ::3, ::3]) or typical(planes)
     limit = min(unit / ROUNDING, LARGEST)  # a fill value such as -3.4e38 must not overflow
     planes = np.clip(planes, -limit, limit)
-    centred = (planes - nan_median(planes.reshape(len(planes), -1), 1)[:, None, None]) / unit
+    pixels = planes.reshape(len(planes), -1)
+    level = nan_median(pixels[:, :: coprime_stride(pixels.shape[1], 300)], 1)
+    level = nan_median(pixels, 1) if np.isnan(level).any() else level
+    centred = (planes - level[:, None, None]) / unit
     median = nan_median(centred, 0)
-    centred = np.where(np.isnan(centred), median, centred)
-    residuals = np.nan_to_num(_residual(centred, 2))
+    np.copyto(centred, median, where=np.isnan(centred))
+    residuals = zero_for_nan(_residual(centred, 2))
     matched, strangeness = _matched(centred, residuals)
     constant = np.fmax.reduce(planes) == np.fmin.reduce(planes)
-    wobble = nan_median(np.abs(residuals - _residual(median, 2)), 0) * ~constant
-    most = float(np.abs(residuals).mean())
+    most, least = float(np.abs(residuals).mean()), max(1, CLUSTER_SHOWS * threshold)
+    steady, noise = _residual(median, 2), np.full(median.shape, _noise(median, most))
+    at = (np.abs(steady) > least * noise) & ~constant
+    noise[at] = np.fmax(noise[at], nan_median(np.abs(residuals[:, at] - steady[at]).T, 1))
     scores = np.maximum(
-        MEDIAN_TRUST * _scores(median, np.fmax(_noise(median, most), wobble)),
-        _scores(matched, _noise(matched, most) * strangeness),
+        MEDIAN_TRUST * _scores(median, noise, least),
+        _scores(matched, _noise(matched, most) * strangeness, least),
     )
     if 0 < 2 * rank < len(planes):
-        scores = np.fmax(scores, _blinking(centred, rank))
-    scores[constant & _should_change(planes)] = np.inf
+        scores = np.fmax(scores, _blinking(centred, rank, threshold))
+    if constant.any():
+        scores[constant & _should_change(planes)] = np.inf
     images = unit * np.array([median, matched])
     return scores, np.array([np.diff(images, axis=axis, prepend=np.nan) for axis in (1, 2)])
 
@@ -120,11 +135,14 @@ def _profile(steps: Array) -> Array:
 def _residual(images: Array, ndim: int) -> Array:
     """Each value less a prediction that is exact on slopes and, in 2-D, on rows and columns."""
     for axis in range(-ndim, 0):
-        view = images.swapaxes(0, axis)
-        images = np.empty_like(view)
-        images[1:-1] = view[1:-1] - (view[:-2] + view[2:]) / 2
-        images[0], images[-1] = view[0] - view[1], view[-1] - view[-2]
-        images = images.swapaxes(0, axis)
+        given, images = np.ascontiguousarray(images), np.empty(images.shape, images.dtype)
+        # Flat, which is quicker; what runs over the ends of the axis is then put right.
+        flat, step = given.ravel(), math.prod(given.shape[given.ndim + axis + 1 :])
+        inner = np.add(flat[: -2 * step], flat[2 * step :], out=images.ravel()[step:-step])
+        inner *= -0.5
+        inner += flat[step:-step]
+        old, new = given.swapaxes(0, axis), images.swapaxes(0, axis)
+        new[0], new[-1] = old[0] - old[1], old[-1] - old[-2]
     return images
 
 
@@ -146,15 +164,21 @@ def _matched(planes: Array, residuals: Array) -> tuple[Array, Array]:
     whiten = (basis / np.sqrt(np.abs(power) + 0.1 * np.median(np.abs(power)) + ROUNDING**2)).T
     weights = whiten.T @ whiten.sum(axis=1)
     weights /= weights.sum()
-    rest = np.linalg.norm(whiten @ (flat - weights @ flat), axis=0).reshape(planes.shape[1:])
+    rest = (whiten - np.outer(whiten.sum(axis=1), weights)) @ flat
+    rest = np.sqrt(np.einsum("ij,ij->j", rest, rest)).reshape(planes.shape[1:])
     return np.tensordot(weights, planes, 1), np.maximum(1, rest / (typical(rest) + ROUNDING))
 
 
-def _scores(image: Array, noise: Array) -> Array:
-    """Score each value of an image or a profile, alone and as one of a cluster two wide."""
+def _scores(image: Array, noise: Array, least: float = 1) -> Array:
+    """Score each value of an image or a profile, alone and as one of a cluster two wide.
+
+    Only those whose residual is over `least` times the noise are looked at.
+    """
     ndim, size = image.ndim, WINDOW**image.ndim
     residual = _residual(image, ndim)
-    at = np.nonzero(np.abs(residual) > noise)
+    at = np.nonzero(np.abs(residual) > least * noise)
+    if not at[0].size:
+        return np.zeros(image.shape)
     corner = np.clip(np.array(at) - WINDOW // 2, 0, np.array(image.shape)[:, None] - WINDOW)
     around, values = (
         sliding_window_view(array, (WINDOW,) * ndim)[*corner].reshape(-1, size)
@@ -183,13 +207,16 @@ def _footprints(ndim: int) -> Array:
     return _residual(np.eye(WINDOW**ndim).reshape(-1, *window), ndim).reshape(*window, -1)
 
 
-def _blinking(planes: Array, rank: int) -> Array:
+def _blinking(planes: Array, rank: int, threshold: float) -> Array:
     """How much farther a pixel often lies from those beside it than they do from theirs."""
-    detail = np.nan_to_num(planes - beside(planes[None])[0])
+    detail = zero_for_nan(planes - beside(planes[None])[0])
     detail = np.sort(without_impulses(detail), axis=0)
     reach = np.maximum(detail[-1 - rank], -detail[rank])
-    others = ndimage.rank_filter(reach, -3, 3, mode="mirror")
-    return np.asarray(reach / (np.maximum(others, typical(reach)) + ROUNDING))
+    others, usual = reach * 0, typical(reach)
+    if (at := reach > threshold * usual).any():
+        around = sliding_window_view(np.pad(reach, 1, "reflect"), (3, 3))[at]
+        others[at] = np.sort(around.reshape(-1, 9))[:, -3]
+    return np.asarray(at * reach / (np.maximum(others, usual) + ROUNDING))
 
 
 def _should_change(planes: Array) -> Array:

@@ -87,7 +87,7 @@ def stripe_levels(planes: Array) -> dict[str, float]:
     if planes.ndim != 3:
         return {"rows": 0.0, "columns": 0.0}
     window = [slice(max(0, n // 2 - 128), n // 2 + 128) for n in planes.shape[1:]]
-    planes = planes[:: -(-len(planes) // 8), *window].astype(np.float64).clip(-1e36, 1e36)
+    planes = planes[:: -(-len(planes) // 4), *window].astype(np.float64).clip(-1e36, 1e36)
     ways = {"rows": 2, "columns": 1}
     return {way: float(np.sqrt(np.mean(find_stripes(planes, k) ** 2))) for way, k in ways.items()}
 

@@ -4,6 +4,8 @@ A faulty element keeps to one level, or jumps between levels (random telegraph n
 the pixels beside it alone. A small target has a spectrum or a time course, or lights them too.
 """
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +88,14 @@ class Traces:
         self._high += (traces[:, 0] * self.heights >= APART * self.heights**2).sum(axis=0)
         self._planes += np.isfinite(traces[:, 1]).sum(axis=0)
         self._length += len(planes)
+
+    @staticmethod
+    def joined(stretches: Sequence[Traces]) -> Traces:
+        """From copies that each followed a part of the stack."""
+        whole = copy.copy(stretches[0])
+        for count in "_gradual", "_changes", "_off", "_high", "_planes", "_length":
+            setattr(whole, count, sum(getattr(each, count) for each in stretches))
+        return whole
 
     def without_signal(self) -> Mask:
         """Whether each pixel's trace, in the planes so far, only stays level or jumps."""
