@@ -20,7 +20,7 @@ from napari_mnn.solver.outliers.screen import LONG
 from napari_mnn.solver.outliers.suspects import MARGIN, Places, Screen
 from napari_mnn.solver.sensor.kriging import krige_elements
 
-PIECE_PLANES, PIECE_VALUES = 128, 2**20
+PIECE_PLANES, PIECE_VALUES = 128, 2**21
 """A block is screened in pieces that stay in the cache."""
 
 DEPTH, WINDOW_VALUES, NARROWEST = 4 * LONG + 3, 4500, 9

@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable
 Callback = Callable[[float], object] | None
 """Takes the share that is done, and raises to cancel."""
 
-INTERVAL = 0.02
-"""Seconds between calls of the user's callback while tiles are part way through."""
+INTERVAL, LEAP = 0.02, 0.1
+"""The user's callback is called after this many seconds, or when a block gains this share."""
 
 
 class Cancelled(Exception):
@@ -16,7 +16,7 @@ class Cancelled(Exception):
 
 
 class Progress:
-    """Adds up the finished share of every tile. Safe to call from any thread.
+    """Adds up the finished share of every block. Safe to call from any thread.
 
     Once the callback has raised, every later call raises the same, which stops the other threads.
     """
@@ -29,17 +29,18 @@ class Progress:
         self._error: BaseException | None = None
         self._lock = threading.Lock()
 
-    def update(self, key: Hashable = None, tiles: float = 0.0) -> None:
-        """Note how many tiles' worth of work a running task has done."""
+    def update(self, key: Hashable = None, share: float = 0.0) -> None:
+        """Note the share of a running block that is done."""
         with self._lock:
-            self._running[key] = max(tiles, self._running.get(key, 0.0))
-            if self._error or time.monotonic() - self._last >= INTERVAL:
+            before = self._running.get(key, 0.0)
+            self._running[key] = max(share, before)
+            if self._error or share > before + LEAP or time.monotonic() - self._last >= INTERVAL:
                 self._notify()
 
-    def finish(self, key: Hashable, tiles: int) -> None:
+    def finish(self, key: Hashable, blocks: int) -> None:
         with self._lock:
             self._running.pop(key, None)
-            self._done += tiles
+            self._done += blocks
             self._notify()
 
     def stop(self, error: BaseException) -> None:

@@ -14,6 +14,9 @@ Matrix = NDArray[np.float64]
 BACKGROUND = 5
 """The σ, in pixels, over which a plane's own level and noise are averaged."""
 
+BAND = 32
+"""The rows of a banded matrix that are multiplied at a time."""
+
 
 def across_space(matrices: Sequence[Array], array: Array) -> Array:
     """Multiply each spatial axis of tiles × planes × space by its own matrix."""
@@ -31,6 +34,20 @@ def across_space(matrices: Sequence[Array], array: Array) -> Array:
 def across_planes(matrix: Array, array: Array) -> Array:
     """Multiply the plane axis by a matrix, or by one for each tile."""
     return (matrix @ flat(array)).reshape(array.shape[0], -1, *array.shape[2:])
+
+
+def along_stack(rows: Matrix, array: Array) -> Array:
+    """`across_planes` for a matrix on the host, without the zeros far from its diagonal."""
+    xp, planes = namespace(array), flat(array)
+    if isinstance(array, np.ndarray) and rows.shape[1] > 2 * BAND:
+        result = np.empty((len(array), len(rows), planes.shape[2]), array.dtype)
+        for start in range(0, len(rows), BAND):
+            part = slice(start, start + BAND)
+            (used,) = rows[part].any(axis=0).nonzero()
+            near = slice(used.min(initial=rows.shape[1]), used.max(initial=0) + 1)
+            xp.matmul(real(rows[part, near]), planes[:, near], out=result[:, part])
+        return result.reshape(len(array), -1, *array.shape[2:])
+    return across_planes(like(rows, array), array)
 
 
 def in_other_planes(planes: NDArray[np.intp], array: Array, guard: int) -> Array:

@@ -2,6 +2,8 @@
 
 from napari_mnn.solver.arrays import Array
 
+REACH = 3
+
 
 def joint_bilateral(values: Array, guide: Array, variance: Array) -> Array:
     """Average each value with those in line with it whose guide is within the noise of its own."""
@@ -9,7 +11,7 @@ def joint_bilateral(values: Array, guide: Array, variance: Array) -> Array:
     for axis in range(1, values.ndim):
         source = values * trust
         total, count = source * 1, trust * 1
-        for reach in range(1, min(5, values.shape[axis])):
+        for reach in range(1, min(REACH + 1, values.shape[axis])):
             here = (*[slice(None)] * axis, slice(reach, None))
             there = (*[slice(None)] * axis, slice(-reach))
             weight = half_width[here] + half_width[there]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.solver.arrays import Array, like, to_numpy
+from napari_mnn.solver.arrays import Array, like, real, to_numpy
 from napari_mnn.solver.filters import (
     Matrix,
-    across_planes,
     across_space,
+    along_stack,
     averaging,
     distances,
     plane_distances,
@@ -32,7 +32,7 @@ class Noise:
         """The noise of combinations of some planes, which are taken to be independent."""
         host = to_numpy(rows)
         weights = averaging(host**2) * power(host, self.stack[planes][:, planes])[:, None]
-        variance = across_planes(like(weights, rows), self.variance[:, planes])
+        variance = along_stack(weights, self.variance[:, planes])
         return Noise(variance, np.eye(len(rows)), self.space)
 
     def filtered(self, matrices: Sequence[Matrix]) -> Noise:
@@ -57,4 +57,6 @@ def correlation_matrices(
 
 def power(rows: Matrix, correlation: Matrix) -> Matrix:
     """The variance that each row gives to noise of unit variance."""
-    return np.asarray(np.vecdot(rows @ correlation, rows)).clip(FAINTEST * np.vecdot(rows, rows))
+    return np.asarray(np.vecdot(real(rows) @ real(correlation), rows)).clip(
+        FAINTEST * np.vecdot(rows, rows)
+    )

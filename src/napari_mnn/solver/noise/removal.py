@@ -115,7 +115,7 @@ class Denoiser:
         tick(0.4)
         # Edges help a busy tile. In a still one the pilot has averaged far more than they can.
         edges = joint_bilateral(white * units, pilot * units, noise.variance * units**2) / units
-        pilot += (edges - pilot) * (0.7 / (1 + 0.005 / (float(error.mean()) + 1e-9)))
+        pilot += (edges - pilot) * (0.8 / (1 + 0.005 / (float(error.mean()) + 1e-9)))
         first = motion.undo(pilot) * units
         left = batch.values - mean - first
         trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20), weight)
@@ -126,7 +126,7 @@ class Denoiser:
         result *= units
         tick(0.85)
 
-        measured = motion.align(first + xp.maximum(trust, weight) * left)
+        measured = motion.align(first + trust * left)
         variance /= 1 - motion.weights((1 - 1 / excess).clip(0, 0.999) + 0 * values)
         noise = Noise(variance, stack, space)
         result = with_events(measured, result, noise, gain, planes)

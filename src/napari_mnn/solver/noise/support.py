@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from napari_mnn.solver.arrays import Array, by_plane, like, namespace, plane_mean, real, to_numpy
 from napari_mnn.solver.filters import (
     Matrix,
-    across_planes,
     across_space,
+    along_stack,
     averaging,
     bell,
     blurred,
@@ -46,7 +46,7 @@ def with_events(
     measured = measured - by_plane(plane_mean(measured), measured)
     before, anywhere = removed * 1, xp.ones_like(result[:, :1])
     squares = xp.minimum(removed * removed, 64 * noise.variance)
-    skew = xp.sum(squares**1.5 * xp.sign(removed)) / (xp.sum(squares) + 1e-20)
+    skew = xp.sum(squares * xp.sqrt(squares) * xp.sign(removed)) / (xp.sum(squares) + 1e-20)
     gain = max(gain, float(skew))  # the size of a photon also shows in the third cumulant
     for width in WIDTHS:
         _Search(anywhere, width, noise, gain).take(measured, removed, apart, SURE, LOWERED)
@@ -111,25 +111,28 @@ class _Search:
                 score = namespace(lost).maximum(score, stands)
             hit = np.flatnonzero(during @ to_numpy(plane_mean(real(score > sure**2))).ravel())
             if hit.size:
-                rows = like(during[hit], removed)
-                height = blurred(shape * across_planes(rows, removed), width)
+                rows = during[hit]
+                height = blurred(shape * along_stack(rows, removed), width)
                 height *= shape / (blurred(shape**2, width) + 0.01)
                 removed[:, hit] -= height * self._support(score / sure**2, rows)
                 if smallest:
                     removed[:, hit] *= 1 - self._support(score / PLAIN**2, rows)
 
-    def _support(self, score: Array, rows: Array) -> Array:
+    def _support(self, score: Array, rows: Matrix) -> Array:
         """From 0 to 1: the surroundings of each place whose `score` is above 1."""
-        found = across_planes(real(rows > 0), (2 * (score - 1)).clip(0, 1))
+        found = along_stack(1.0 * (rows > 0), (2 * (score - 1)).clip(0, 1))
         return (10 * across_space(self._spread, found)).clip(0, 1)
 
     def _surprise(self, rows: Matrix, pooled: Array) -> Array:
         """In standard deviations, with the longer upper tail of photons (Bernstein's bound)."""
-        rows = like(rows, pooled)
-        excess, variance = across_planes(rows, pooled), self._noise.mixed(rows).variance
-        largest = by_plane(namespace(rows).max(rows, axis=1)[None], pooled)
-        variance += self._photon * largest * excess.clip(0, None) / 3 + 1e-30
-        return excess / variance**0.5
+        excess, variance = along_stack(rows, pooled), self._noise.mixed(rows).variance
+        tail = excess.clip(0, None)
+        tail *= self._photon
+        tail *= by_plane(like(rows.max(axis=1)[None] / 3, pooled), pooled)
+        tail += variance
+        tail += 1e-30
+        excess /= namespace(tail).sqrt(tail)
+        return excess
 
 
 @lru_cache(32)

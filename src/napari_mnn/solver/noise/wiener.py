@@ -14,14 +14,15 @@ from napari_mnn.solver.filters import Matrix, across_planes, across_space, avera
 from napari_mnn.solver.local import Frame, Run, Windows, principal_runs
 from napari_mnn.solver.noise.model import Noise, power
 
-PILOT = Windows(16, side=8, along=0.75, across=0.5)
-FINAL = Windows(16, side=6, along=0.5, across=0.5)
+PILOT = Windows(16, side=8, along=1, across=0.63)
+FINAL = Windows(16, side=6, along=0.75, across=0.5)
 
 LEVELS, SMALLEST = 2, 16
 """Planes are halved this often, while they are at least this wide."""
 
-WEAKEST = 5
-"""A component of the whole tile is kept if the guide has this many noise variances in it."""
+WEAKEST = 0.4
+"""A principal component is filtered if the guide has this many noise variances in it, for each
+plane of its run. That compresses a long tile to the few that matter."""
 
 
 class Estimate(NamedTuple):
@@ -68,18 +69,17 @@ def local_wiener(
     each coefficient, and a later one by that of `guide`.
     """
     windows, gram = PILOT if first else FINAL, flat(guide) @ flat(guide).mT
-    ((every, forward, backward),) = principal_runs(gram, planes, windows._replace(run=len(planes)))
-    energy = namespace(gram).vecdot(forward @ gram[0][every][:, every], forward)[0]
-    count = max(1, int((energy > WEAKEST).sum()))
-    forward, backward = forward[:, -count:], backward[..., -count:]
-    whole = [
-        Run(every, forward[:, part], backward[..., part]) for part in split(count, count // 16 + 1)
-    ]
-    sets = [whole, principal_runs(gram, planes, windows)] if len(planes) > windows.run else [whole]
+    sets = [principal_runs(gram, planes, windows._replace(run=len(planes)))]
+    sets += [principal_runs(gram, planes, windows)] * (len(planes) > windows.run)
+    sets, lost = zip(*(_compressed(runs, gram) for runs in sets), strict=True)
+    lost = [by_plane(energy, tile) / flat(tile).shape[2] for energy in lost]
 
     def solve(tile: Array, noise: Noise, guide: Array, levels: int) -> Estimate:
         frame = Frame(tile.shape[2:], windows)
         found = [_shrink(tile, noise, None if first else guide, frame, runs) for runs in sets]
+        found = [
+            Estimate(values, error + e) for (values, error), e in zip(found, lost, strict=True)
+        ]
         trust = averaging(np.array([[float(each.error.mean()) + 1e-9 for each in found]]) ** -3)
         values, error = (
             sum(map(mul, trust[0].tolist(), parts, strict=True))
@@ -95,6 +95,17 @@ def local_wiener(
     return solve(tile, noise, guide, LEVELS)
 
 
+def _compressed(runs: list[Run], gram: Array) -> tuple[list[Run], Array]:
+    """With only their strongest components. Also returns the energy that each plane loses."""
+    xp, kept, lost = namespace(gram), [], 0 * gram[..., 0]
+    for planes, forward, backward in runs:
+        energy = xp.vecdot(forward @ gram[0][planes][:, planes], forward).clip(0, None)
+        weak = min(int((energy <= WEAKEST * energy.shape[1]).sum()), energy.shape[1] - 1)
+        kept.append(Run(planes, forward[:, weak:], backward[..., weak:]))
+        lost[:, planes] += xp.vecdot((backward * forward.mT)[..., :weak], energy[:, None, :weak])
+    return kept, lost
+
+
 def _shrink(
     tile: Array, noise: Noise, guide: Array | None, frame: Frame, runs: Sequence[Run]
 ) -> Estimate:
@@ -105,18 +116,23 @@ def _shrink(
     pooled = replace(noise, variance=frame.window_means(noise.variance))
     scatter = 1 + 4 * frame.scatter(tile)  # well above what noise alone reaches
     for planes, forward, backward in runs:
-        coefficients = frame.analyse(across_planes(forward, tile[:, planes]))
-        variance = across_space(spread, pooled.mixed(forward[0], planes).variance)
-        if guide is None:
-            gain = frame.energy_near(coefficients / xp.sqrt(variance))
-            gain = (1 - scatter / (gain + 1e-9)).clip(0, 1)
-        else:
-            gain = frame.analyse(across_planes(forward, guide[:, planes]))
-            gain *= gain
-            gain /= gain + variance
-        coefficients *= gain
-        values[:, planes] += across_planes(backward, frame.build(coefficients))
-        error[:, planes] += (backward * forward.mT) @ plane_mean(gain * variance)
+        noisy, variances = across_planes(forward, tile[:, planes]), pooled.mixed(forward[0], planes)
+        guides = None if guide is None else across_planes(forward, guide[:, planes])
+        errors = xp.zeros_like(plane_mean(noisy))
+        for few in split(noisy.shape[1], noisy.shape[1] // 8 + 1):  # which stay in the cache
+            coefficients = frame.analyse(noisy[:, few])
+            variance = across_space(spread, variances.variance[:, few])
+            if guides is None:
+                gain = frame.energy_near(coefficients / xp.sqrt(variance))
+                gain = (1 - scatter / (gain + 1e-9)).clip(0, 1)
+            else:
+                gain = frame.analyse(guides[:, few])
+                gain *= gain
+                gain /= gain + variance
+            coefficients *= gain
+            noisy[:, few], errors[:, few] = frame.build(coefficients), plane_mean(gain * variance)
+        values[:, planes] += across_planes(backward, noisy)
+        error[:, planes] += (backward * forward.mT) @ errors
     return Estimate(values, by_plane(error, tile))
 
 

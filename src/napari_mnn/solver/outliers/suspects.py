@@ -94,7 +94,9 @@ class Screen:
             if len(at):
                 few = size.reshape(len(size), -1)[:, :: coprime_stride(self._plane, 400)]
                 (rough,) = _quantiles(few.T, 0.75)
-                rough = (rough / (np.sort(rough)[len(rough) // 2] + 1e-3 * rough.max() + 1e-30)).clip(1)
+                rough = (
+                    rough / (np.sort(rough)[len(rough) // 2] + 1e-3 * rough.max() + 1e-30)
+                ).clip(1)
                 at = at[size.flat[at] / rough[at // self._plane] > limit.flat[at % self._plane]]
             found.append(at + group.start * self._plane)
         return np.concatenate(found)

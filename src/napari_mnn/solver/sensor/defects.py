@@ -24,7 +24,7 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 THRESHOLD = 5.0
-WINDOW, TILE, MARGIN = 5, 64, 4
+WINDOW, TILE, MARGIN = 5, 96, 4
 LARGEST = 1e36
 ROUNDING = 1e-6
 """Below this share of the values, a difference is float32 rounding."""
