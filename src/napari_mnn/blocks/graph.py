@@ -3,6 +3,7 @@
 import itertools
 import math
 import tempfile
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -65,13 +66,15 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
     progress = Progress(callback, math.prod(job.tiling.counts) * len(problems))
     progress.finish(None, 0)
     with ExitStack() as stack:
-        sink = job.sink if isinstance(job.sink, StoreSink) else None
-        scratch = stack.enter_context(sink.open()) if sink else None
-        runner: Threads | Cluster
-        if sink and client is not None and workers_reach(client, job.source, sink.door):
-            runner, site = Cluster(client, progress), Site(sink.check_open)
+        sink = job.sink
+        runner: Threads | Cluster | None = None
+        if isinstance(sink, StoreSink):
+            scratch = stack.enter_context(sink.open())
+            if client is not None and workers_reach(client, job.source, sink.door):
+                runner, site = Cluster(client, progress), Site(sink.check_open)
         else:
-            scratch = scratch or Path(stack.enter_context(tempfile.TemporaryDirectory(SCRATCH)))
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(SCRATCH)))
+        if runner is None:
             runner = site = stack.enter_context(threads(progress, client))
 
         def each(function: Callable[..., None], array: Any, items: Iterable[Any]) -> None:
@@ -128,8 +131,7 @@ def build(
         starts = [run.start for run in runs]
         for position in positions:
             planes = job.tiling.span(position)[0]
-            first, last = np.searchsorted(starts, [planes.start, planes.stop - 1], "right")
-            fits = lines[max(0, first - 1) : last]
+            fits = lines[max(0, bisect(starts, planes.start) - 1) : bisect(starts, planes.stop - 1)]
             solved.append(
                 plan.task(solve_block, plan.site, shared, problem, position, found, coarse, *fits)
             )

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 Region = tuple[slice, ...]
 """A slice for each axis. In one problem: along the stack, then along each spatial axis."""
 
@@ -22,3 +25,15 @@ def placed(region: Region, frame: Region) -> Region:
     """The opposite of `within`."""
     pairs = zip(region, frame, strict=True)
     return tuple(slice(r.start + f.start, r.stop + f.start) for r, f in pairs)
+
+
+def widened(region: Region, margins: Sequence[int], shape: Sequence[int]) -> Region:
+    """With a margin on both sides of each axis, as far as `shape` reaches."""
+    sides = zip(region, margins, shape, strict=True)
+    return tuple(slice(max(0, part.start - m), min(n, part.stop + m)) for part, m, n in sides)
+
+
+def inside(places: NDArray[np.intp], region: Region) -> NDArray[np.bool_]:
+    """Which rows of positions lie in a region."""
+    starts, stops = zip(*((part.start, part.stop) for part in region), strict=True)
+    return np.asarray(((places >= starts) & (places < stops)).all(axis=1))

@@ -193,9 +193,8 @@ def _write(
         part = block[(planes,)]
         out = {name: axes.arrange(array)[:, planes] for name, array in arrays.items()}
         at, heights = write_outputs(job.task, job.source, part, out)
-        tally = Tally(
-            *(int(np.count_nonzero(m)) for m in (part.observed, part.missing)), len(heights)
-        )
+        observed, filled = (int(np.count_nonzero(mask)) for mask in (part.observed, part.missing))
+        tally = Tally(observed, filled, len(heights))
         if job.task.stages[0].screen is not None:
             (listed,) = np.nonzero(heights if part.defects is None else heights * ~part.defects[at])
             listed = listed[largest(heights[listed])]

@@ -79,7 +79,8 @@ class _Uncopied:
 
 def conform_mask(name: str, mask: Any, axes: Axes) -> Any:
     """Check a mask's shape and return a view of it, lazy if it is, with the image's shape."""
-    return np.broadcast_to(_aligned(name, mask, axes), axes.shape)
+    mask = _aligned(name, mask, axes)
+    return np.broadcast_to(mask if isinstance(mask, np.ndarray) else as_dask(mask), axes.shape)
 
 
 def _aligned(name: str, mask: Any, axes: Axes) -> Any:
@@ -93,10 +94,14 @@ def _aligned(name: str, mask: Any, axes: Axes) -> Any:
             have == want or (have == 1 and placed == every)
             for have, want in zip(mask.shape, sizes, strict=True)
         ):
-            mask = np.ma.filled(mask, True) if isinstance(mask, np.ndarray) else as_dask(mask)
-            if np.ma.isMaskedArray(getattr(mask, "_meta", None)):
+            if isinstance(mask, np.ndarray):
+                mask = np.ma.filled(mask, True)
+            elif np.ma.isMaskedArray(getattr(mask, "_meta", None)):
                 mask = mask.map_blocks(np.ma.filled, True, meta=np.asarray(mask._meta))
-            return mask[tuple(slice(None) if axis in placed else None for axis in every)]
+            elif placed == every:
+                return mask
+            index = tuple(slice(None) if axis in placed else None for axis in every)
+            return (mask if isinstance(mask, np.ndarray) else as_dask(mask))[index]
     raise ValueError(
         f"The mask `{name}` has shape {tuple(mask.shape)}, but the image has shape {axes.shape}. "
         f"Pass a mask of that shape, or of the spatial shape {tuple(axes.shape[i] for i in space)}."

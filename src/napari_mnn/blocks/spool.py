@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.blocks.chunks import PIECE_BYTES, chunks_of, piece_shape
-from napari_mnn.blocks.source import read
+from napari_mnn.blocks.source import is_dask, read
 from napari_mnn.blocks.workers import Site
 
 IN_MEMORY_BYTES = 2**26
+
+MOST_LAYERS = 100
+"""Each slice of a dask array visits all the layers of its graph, so more are merged into one."""
 
 
 def read_once(
@@ -29,6 +32,8 @@ def read_once(
         return array
     if math.prod(array.shape) * array.dtype.itemsize <= IN_MEMORY_BYTES:
         return read(array, ...) if here else array
+    if is_dask(array) and len(array.dask.layers) > MOST_LAYERS:
+        array = type(array)(dict(array.dask), array.name, array.chunks, meta=array._meta)
     sizes = zip(array.shape, chunks, block, strict=True)
     repeats = math.prod(1 if b >= n else min(1 + c / b, math.ceil(n / b)) for n, c, b in sizes)
     if repeats < 3 or np.ma.isMaskedArray(getattr(array, "_meta", None)):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.regions import Region, extent
+from napari_mnn.blocks.regions import Region, extent, inside, widened
 from napari_mnn.blocks.source import SLAB_VALUES, Source
 from napari_mnn.blocks.workers import Site
 from napari_mnn.solver.arrays import real, split
@@ -59,12 +59,8 @@ def pieces(axes: Axes, defects: bool) -> list[Piece]:
     side = (PIECE_VALUES / axes.channels) ** (1 / len(space))
     owns = list(itertools.product(*(split(n, math.ceil(n / side)) for n in space)))
     owns.insert(0, owns.pop(len(owns) // 2))
-
-    def widened(own: slice, n: int) -> slice:
-        return slice(max(0, own.start - MARGIN), min(n, own.stop + MARGIN))
-
     return [
-        Piece(tuple(map(widened, own, space, strict=True)), own, own is owns[0], searched)
+        Piece(widened(own, [MARGIN] * len(own), space), own, own is owns[0], searched)
         for own in (owns if searched else owns[:1])
     ]
 
@@ -115,7 +111,8 @@ def follow(
     channels, sides = source.axes.channels, extent(piece.window)
     traces = copy.deepcopy(suspects)
     calibrators = [Calibrator(stretch, sides) for _ in range(channels * piece.first)]
-    followers = [*((c, t) for c, t in enumerate(traces) if t.at.size), *enumerate(calibrators)]
+    followers: list[tuple[int, Traces | Calibrator]] = list(enumerate(calibrators))
+    followers += [(channel, each) for channel, each in enumerate(traces) if each.at.size]
     length = stretch.stop - stretch.start
     count = math.ceil(length * channels * math.prod(sides) / SLAB_VALUES)
     for run in split(length, count) if followers else ():
@@ -176,10 +173,8 @@ def _defects(
     traces: Traces, table: NDArray[np.void], channel: int, piece: Piece
 ) -> NDArray[np.void]:
     """The faulty elements among those followed in a piece's window, where they are its own."""
-    window, own = piece.window, piece.own
     found = np.empty(len(traces.heights), Instrument.DEFECT)
     found["channel"], found["height"], found["stripe"] = channel, traces.heights, traces.stripes()
-    found["at"] = traces.at.T + [part.start for part in window]
-    inside = (found["at"] >= [p.start for p in own]) & (found["at"] < [p.stop for p in own])
+    found["at"] = traces.at.T + [part.start for part in piece.window]
     faulty = traces.faulty(table["rates"].sum(axis=1).mean(), table["quantum"].min())
-    return np.asarray(found[faulty & inside.all(axis=1)])
+    return np.asarray(found[faulty & inside(found["at"], piece.own)])

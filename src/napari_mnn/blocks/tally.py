@@ -83,11 +83,12 @@ def total(*tallies: Tally) -> Tally:
         return [getattr(tally, name) for tally in tallies]
 
     counts = "observed", "filled", "outliers", "tiles", "unconverged", "failed"
-    whole = Tally(**{name: sum(every(name)) for name in counts})
+    sums: dict[str, Any] = {name: sum(every(name)) for name in counts}
+    whole = Tally(**sums)
     whole.residuals = list(map(max, zip_longest(*every("residuals"), fillvalue=0.0)))
     whole.singular_values = list(map(sum, zip_longest(*every("singular_values"), fillvalue=0.0)))
     whole.waiting = [block for waiting in every("waiting") for block in waiting]
-    for name, figure in (item for sums in every("sums") for item in sums.items()):
+    for name, figure in (item for each in every("sums") for item in each.items()):
         whole.sums[name] = np.add(whole.sums.get(name, 0), figure).tolist()
     if parts := [rows for rows in every("planes") if len(rows)]:
         rows = np.concatenate(parts)

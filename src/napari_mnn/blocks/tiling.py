@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.regions import Region
+from napari_mnn.blocks.regions import Region, widened
 
 BLOCK_VALUES, CHUNK_VALUES = 2**24, 2**20
 """At most about this many float32 values make a block, and a chunk of a store."""
@@ -65,8 +65,7 @@ class Tiling:
 
     def span(self, position: Position) -> Region:
         """What the block reads."""
-        sides = zip(self.own(position), self.overlap, self.extent, strict=True)
-        return tuple(slice(max(0, own.start - m), min(n, own.stop + m)) for own, m, n in sides)
+        return widened(self.own(position), self.overlap, self.extent)
 
 
 def tiles(

@@ -111,7 +111,7 @@ class Screen:
         if lag:
             beside = sign * _near(self._values, at, [-lag * self._plane, lag * self._plane])
             ground = np.fmax(ground, np.fmax(*beside) + height / 2)
-        return at[~(value <= ground)]
+        return np.asarray(at[~(value <= ground)])
 
     def _lonely(self, error: Floats, at: Places, lag: int) -> Places:
         """Those amid much smaller errors: a moving edge or a noisy pixel has many like them."""
@@ -143,7 +143,8 @@ class Screen:
 def _near(array: Floats, at: Places, steps: Any) -> Floats:
     """Steps × places: the values that lie these flat steps away, or NaN beyond the array."""
     there = np.add.outer(steps, at)
-    return np.where((there >= 0) & (there < array.size), array.take(there, mode="clip"), np.nan)
+    inside = (there >= 0) & (there < array.size)
+    return np.asarray(np.where(inside, array.take(there, mode="clip"), np.nan))
 
 
 def _quantiles(values: Floats, *shares: float) -> list[Floats]:
