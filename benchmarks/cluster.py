@@ -17,7 +17,7 @@ from dask.task_spec import Task
 from distributed import Client, LocalCluster
 from scale import write_movie
 
-from napari_mnn import restore
+from napari_mnn import Cancelled, job, restore
 from napari_mnn.blocks import graph
 from napari_mnn.blocks.progress import Progress
 from napari_mnn.blocks.workers import Cluster, Site
@@ -37,7 +37,7 @@ def share():
     """The scheduler runs in the caller's process, and counts towards its share."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        LocalCluster(2, threads_per_worker=1, **LOCAL) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         Client(cluster) as client,
     ):
         everyone = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -57,18 +57,16 @@ def wait(seconds, *results):
 def the_real_graph():
     """Stops a call of `restore` where it would start to work."""
 
-    def build(job, *arguments):
-        blocks = {(): np.ndindex(job.tiling.counts)}
-        raise InterruptedError(*graph.build(job, Site(), blocks, wide=False))
-
-    from napari_mnn import job
+    def build(planned, *arguments):
+        blocks = {(): np.ndindex(planned.tiling.counts)}
+        raise Cancelled(*graph.build(planned, Site(), blocks, wide=False))
 
     job.execute = build
     with tempfile.TemporaryDirectory() as folder:
         source = zarr.create_array(f"{folder}/in", shape=TERABYTE, chunks=(256,) * 3, dtype="u2")
         try:
             restore(source, store=f"{folder}/out")
-        except InterruptedError as stop:
+        except Cancelled as stop:
             return stop.args
 
 
@@ -78,10 +76,11 @@ def busy():
     print(f"{len(tasks):,} tasks for {2 * math.prod(TERABYTE) / 1e12:.2f} TB", end=", ")
     print(f"built in {time.perf_counter() - start:.1f} s")
     with (
-        LocalCluster(2, threads_per_worker=WORKERS // 2, **LOCAL) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=WORKERS // 2, **LOCAL) as cluster,
         Client(cluster) as client,
     ):
-        for slower in 0, 1, 4:
+        client.run(wait, 0)
+        for slower in 0, 1:
             waits, total = {}, 0
             for key, task in tasks.items():
                 seconds = slower * SECONDS.get(key[0].rpartition("-")[0], 0)
@@ -90,7 +89,7 @@ def busy():
             start = time.perf_counter()
             Cluster(client, Progress(None, len(counted))).run(waits, keys, counted)
             taken = time.perf_counter() - start
-            print(f"Waits of {slower} times a repair's: {taken:.0f} s", end=", ")
+            print(f"{'With' if slower else 'Without'} waits: {taken:.0f} s", end=", ")
             print(f"{len(tasks) / taken:.0f} tasks a second, {total / taken / WORKERS:.0%} busy")
             while client.who_has():
                 time.sleep(0.5)

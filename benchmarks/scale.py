@@ -88,7 +88,9 @@ def main(what="growth", gigabytes="4"):
             ("stacks", write_stacks, (24, 40, 64, 64), (240, 40, 64, 64)),
         ]:
             (small, _), (large, most) = (apart(on_disk, shape, write) for shape in shapes)
-            print(f"{name}, from {shapes[0]}: {large / small:.1f} times the time, {most / 1e9:.2f} GB")
+            print(
+                f"{name}, from {shapes[0]}: {large / small:.1f} times the time, {most / 1e9:.2f} GB"
+            )
     elif what == "memory":
         for job in [
             ((200, 512, 512), "uint16", "restore", {}),

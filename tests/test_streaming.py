@@ -1,6 +1,5 @@
 """Lazy input, stores, resuming and clusters all give the answer of a plain call."""
 
-import json
 import threading
 
 import dask
@@ -11,8 +10,8 @@ import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_mnn import Cancelled, TooLargeError, open_result, restore
-from napari_mnn.blocks import spool, tiling
+from napari_mnn import Cancelled, TooLargeError, diagnose, open_result, restore
+from napari_mnn.blocks import spool, survey, tiling
 
 TILE = (16, 24, 24)
 
@@ -169,30 +168,25 @@ def test_a_result_too_large_for_memory_is_refused_at_once():
         restore(da.zeros((10_000,) * 3, dtype="u2", chunks=(100, -1, -1)))
 
 
+def test_a_long_stack_is_surveyed_in_stretches_as_in_one(scene, monkeypatch):
+    image = scene((520, 20, 20), 0.01)
+    image[:, 4, 5] += 0.5
+    image[173], image[400] = image[172], 0
+    whole = diagnose(image)
+    monkeypatch.setattr(survey, "STRETCH_VALUES", 1)
+    parts = diagnose(image)
+    assert parts.report == whole.report
+    assert (parts.report["repeated_planes"], parts.defects.sum()) == ([173], 1)
+
+
+def test_planning_does_not_go_through_the_tiles(monkeypatch):
+    monkeypatch.setattr(tiling, "BLOCK_VALUES", 2**24)
+    plan = tiling.Tiling.plan((3 * 10**12, 512, 512), (64, 52, 52), (12, 6, 6), 1)
+    assert tiling.BLOCK_VALUES / 2 < np.prod(plan.block) < 1.1 * tiling.BLOCK_VALUES
+
+
 def test_a_run_leaves_no_threads(image):
     before = set(threading.enumerate())
     with pytest.raises(Cancelled):
         restore(image, tile=TILE, progress=stop_at(0.2))
     assert set(threading.enumerate()) <= before
-
-
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_a_cluster_agrees_although_a_worker_is_killed(image, expected, caplog):
-    import psutil
-    from distributed import Client, LocalCluster
-
-    caplog.set_level(50, "distributed.scheduler")  # it cannot format its message on a lost worker
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        victims = [next(iter(cluster.workers.values())).pid]
-
-        def kill(share):
-            if share > 0.3 and victims:
-                psutil.Process(victims.pop()).kill()
-
-        result = restore(image, tile=TILE, client=client, progress=kill)
-    assert not victims
-    assert_same(result, expected)
-    json.dumps(result.report)

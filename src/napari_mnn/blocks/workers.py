@@ -16,6 +16,9 @@ from napari_mnn.solver.batch import Runtime
 
 LARGEST_TEMPORARY = 31 * 2**20
 
+WATCHED = 500
+"""Progress on a cluster is read from at most this many blocks, to spare the scheduler."""
+
 Graph = dict[Any, Any]
 
 _controller = cache(ThreadpoolController)
@@ -122,22 +125,25 @@ class Cluster:
     progress: Progress
 
     def run(self, graph: Graph, keys: list[Any], counted: Sequence[Any] = ()) -> Any:
-        """Each of the `counted` tasks advances the progress."""
+        """The `counted` tasks advance the progress."""
         from distributed import as_completed
 
-        futures = self.client.get(graph, [*keys, *counted], sync=False)
-        wanted, ending = futures[: len(keys)], as_completed(futures[len(keys) :])
+        step = 1 + len(counted) // WATCHED
+        futures = self.client.get(graph, [*keys, *counted[::step]], sync=False)
+        wanted, ending = futures[: len(keys)], as_completed(futures[len(keys) :], self.client.loop)
         del futures  # so that workers can drop what has been added up
 
         def tick() -> None:
-            self.progress.finish(None, len(ending.next_batch(block=False)))
+            self.progress.finish(None, step * len(ending.next_batch(block=False)))
 
         try:
             for future in wanted:
                 _wait(future, tick)
-            return self.client.gather(wanted)
+            results = self.client.gather(wanted)
+            self.progress.finish(None, len(counted))
+            return results
         finally:
-            self.client.cancel([*wanted, *ending.futures])
+            self.client.cancel([*wanted, *list(ending.futures)])
 
 
 def _wait(future: Any, tick: Callable[[], object]) -> None:

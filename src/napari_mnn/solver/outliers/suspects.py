@@ -6,6 +6,7 @@ that, and those few are then tested one by one. The verdict itself comes from th
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from scipy.ndimage import uniform_filter
 
 from napari_mnn.solver.arrays import split
 from napari_mnn.solver.filters import coprime_stride
+from napari_mnn.solver.outliers.lines import LENGTH
 from napari_mnn.solver.outliers.screen import LONG
+from napari_mnn.solver.robust import nan_median
 
 Floats = NDArray[Any]
 Places = NDArray[np.intp]
@@ -25,9 +28,14 @@ MARGIN = 4
 GROUP, CELL = 16, 1300
 """The usual error is a mean over about this many planes and values, to which a ray adds little."""
 
-SEED, IN_PLANE, IN_PIXEL = 6, 4, 3.5
-"""How many σ a suspect stands out, and how many times the upper fifth of the errors around it: in
-its plane, and at its pixel in other planes."""
+SEED = 6
+"""How many σ a suspect's error stands out."""
+
+IN_PLANE, IN_PIXEL = (5.5, 0.65), (3.5, 0.8)
+"""And how many times which quantile of the errors near it: in its plane, and in other planes."""
+
+LINE = 15
+"""Likewise in σ for the mean of a whole line. A fainter one is not even enough to be replaced."""
 
 COUNTS = 3
 """A suspect stands this many counts or photons higher still."""
@@ -65,6 +73,8 @@ class Screen:
             for some in np.array_split(at, 1 + len(at) // 2**14):
                 rays.append(self._lonely(error, self._peaks(error, some, lag), lag))
                 lines.append(self._in_lines(error, some))
+            if lag == min(LONG, length // 2) and len(self._steps) == error.ndim - 1 == 2:
+                lines += self._faint_lines(error)
         return self._places(rays), self._places(lines)
 
     def _laplacian(self) -> Floats:
@@ -115,11 +125,11 @@ class Screen:
 
     def _lonely(self, error: Floats, at: Places, lag: int) -> Places:
         """Those amid much smaller errors: a moving edge or a noisy pixel has many like them."""
-        far = np.arange(max(2, lag) + 1, 2 * LONG + 1) * self._plane
+        far = (2 * lag + np.arange(1, 11)) * self._plane  # beyond its own echoes
         pixels = [0, *self._steps, *np.negative(self._steps)]
         in_plane, in_pixel = np.outer([2, 3, 4], self._ring), np.add.outer([*far, *-far], pixels)
-        for factor, steps in (IN_PLANE, in_plane), (IN_PIXEL, in_pixel):
-            (others,) = _quantiles(np.abs(_near(error, at, steps.ravel())), 0.8)
+        for (factor, share), steps in (IN_PLANE, in_plane), (IN_PIXEL, in_pixel):
+            (others,) = _quantiles(np.abs(_near(error, at, steps.ravel())), share)
             at = at[~(np.abs(error.flat[at]) * self._keen < factor * others)]
         return at
 
@@ -131,9 +141,24 @@ class Screen:
             (long,) = np.nonzero((_near(error, at, line) / own > 1 / 3).sum(0) >= len(line) - 1)
             sides = np.outer([-MARGIN, MARGIN], [across, self._plane]).reshape(-1, 1)
             rise = _near(self._values, at[long], line) - _near(self._values, at[long], line + sides)
-            rise = np.fmin.reduce(rise / own[long]) * self._gain
-            found[long] |= (rise > 0.7).sum(axis=0) >= len(line) - 1
+            rise = np.fmin.reduce(rise / own[long])
+            found[long] |= (rise * self._gain > 0.7).sum(axis=0) >= len(line) - 1
         return at[found]
+
+    def _faint_lines(self, error: Floats) -> Iterator[Places]:
+        """The places of whole rows and columns whose errors stand out, all along them."""
+        for way in (0, 1, 2), (0, 2, 1):
+            lines = error[self._inside].transpose(way)
+            if (count := lines.shape[2]) >= LENGTH:
+                mean = np.abs(np.einsum("ijk->ij", lines)) / count
+                usual = np.maximum(nan_median(mean, 0), nan_median(mean, 1)[:, None])
+                limit = (1.5 * LINE * usual + self._floor / COUNTS) / self._keen
+                plane, line = np.nonzero(mean > limit)
+                ends = np.sort(lines[plane, line])[:, [count // 5, -1 - count // 5]]
+                off = np.maximum(ends[:, 0], -ends[:, 1]) > limit[plane, line] / 2
+                along, across = (self._steps[axis - 1] for axis in way[:0:-1])
+                starts = plane[off] * self._plane + (line[off] + MARGIN) * across
+                yield np.add.outer(starts, (np.arange(count) + MARGIN) * along).ravel()
 
     def _places(self, found: list[Places]) -> Places:
         at = np.unravel_index(np.unique(np.concatenate(found)), self._values.shape)
