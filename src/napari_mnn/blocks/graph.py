@@ -63,7 +63,8 @@ class Builder:
 def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Problem, Instrument]]:
     """Fill the job's sink. Also returns what was measured of each problem, if the task asks."""
     problems = list(job.source.axes.problems())
-    progress = Progress(callback, math.prod(job.tiling.counts) * len(problems))
+    count = math.prod(job.tiling.counts) * len(problems)
+    progress = Progress(callback, count)
     progress.finish(None, 0)
     with ExitStack() as stack:
         sink = job.sink
@@ -73,7 +74,7 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
             if client is not None and workers_reach(client, job.source, sink.door):
                 runner, site = Cluster(client, progress), Site(sink.check_open)
         else:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(SCRATCH)))
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH)))
         if runner is None:
             runner = site = stack.enter_context(threads(progress, client))
 
@@ -101,6 +102,7 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
                     job, task=replace(job.task, survey=replace(job.task.survey, known=found))
                 )
             tally = total(tally, solve(job, waiting, True)[0])
+    progress.finish(None, count)
     if not tally.observed:
         raise ValueError(overview.NOTHING_OBSERVED.format(""))
     return tally, found

@@ -123,9 +123,9 @@ def _blend(
     """Solve the parts, and add their weighted estimates and votes to `sums`. Yields findings."""
     room = BATCH_VALUES["cpu" if stage.device == "cpu" else "accelerator"] // sums.shape[1]
     batches = []
-    for whole in True, False:
+    for whole, most in (True, room), (False, 3 * room):  # windows cost more in calls than in sums
         if alike := [part for part in parts if (part.suspects is None) == whole]:
-            count = math.ceil(len(alike) / max(1, room // math.prod(extent(alike[0].region))))
+            count = math.ceil(len(alike) / max(1, most // math.prod(extent(alike[0].region))))
             batches += [alike[some] for some in split(len(alike), count)]
     shares = np.zeros(len(batches))
 

@@ -139,9 +139,7 @@ class Cluster:
         try:
             for future in wanted:
                 _wait(future, tick)
-            results = self.client.gather(wanted)
-            self.progress.finish(None, len(counted))
-            return results
+            return self.client.gather(wanted)
         finally:
             self.client.cancel([*wanted, *list(ending.futures)])
 
