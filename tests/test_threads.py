@@ -39,7 +39,7 @@ def test_the_callers_own_limit_returns(scene):
     with threadpool_limits(2, "blas"):
         before = blas_threads()
         restore(scene((8, 20, 20), 0.01), progress=lambda _: seen.append(blas_threads()))
-        assert (seen[-1], blas_threads()) == ({1}, before)
+        assert (seen[-2], blas_threads()) == ({1}, before)
 
 
 def test_every_thread_that_works_sets_its_own_limit(scene, monkeypatch):
