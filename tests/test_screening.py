@@ -63,7 +63,9 @@ def test_rare_lines_go_even_if_single_values_hardly_stand_out(scene):
     image = sound.copy()
     image[9, 14] += 10 * NOISE
     image[25, 100:140, 170] = -0.2
-    np.testing.assert_array_equal(restore(image).replaced, (image != sound) | restore(sound).replaced)
+    np.testing.assert_array_equal(
+        restore(image).replaced, (image != sound) | restore(sound).replaced
+    )
 
 
 def test_hot_pixels_are_filled_without_a_solve_even_beside_a_ray(scene, movie):
