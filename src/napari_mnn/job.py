@@ -45,7 +45,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     started, axes, last = time.perf_counter(), source.axes, task.stages[-1]
     check_device(last.device)
     flag("overwrite", to.overwrite)
-    width = axes.channels * float_type(source.image.dtype).itemsize // 4
+    width = len(task.stages) * axes.channels * float_type(source.image.dtype).itemsize // 4
     tiling = Tiling.plan(axes.extent, last.size, last.overlap, width)
     tile, _ = next(tiles(extent(tiling.span((0,) * len(axes.extent))), last.size, last.overlap))
     nodata = None if source.nodata is None else float(source.nodata)

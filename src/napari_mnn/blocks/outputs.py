@@ -12,11 +12,11 @@ from napari_mnn.blocks.task import Task
 
 def write_outputs(
     task: Task, source: Source, block: Block, out: dict[str, NDArray[Any]]
-) -> tuple[tuple[NDArray[np.intp], ...], NDArray[Any]]:
-    """Fill the zeroed arrays in `out`. Returns where the outliers are, and what each has lost."""
+) -> NDArray[Any]:
+    """Fill the zeroed arrays in `out`. Returns what each outlier has lost."""
     estimate, outlier, restored = block.estimate, block.outliers, out["restored"]
     assert estimate is not None and outlier is not None
-    replaced, at = _places(outlier | block.missing), _places(outlier)
+    replaced, at = _index(outlier | block.missing), _index(outlier)
     out["replaced"][replaced] = True
     if source.origin and restored.dtype.kind == "u":
         restored = restored.view(np.int64)  # about the origin, values are signed
@@ -40,10 +40,15 @@ def write_outputs(
         restored += restored.dtype.type(source.origin)
     if source.nodata is not None:
         _step_off(source.nodata, restored, block.observed | block.missing, estimate + source.origin)
-    return at, taken
+    return np.asarray(taken)
 
 
-def _places(mask: Mask) -> tuple[NDArray[np.intp], ...]:
+def _index(mask: Mask) -> Any:
+    """The quicker way to select a mask's values: by their places if they are few."""
+    return places(mask) if np.count_nonzero(mask) < mask.size / 32 else mask
+
+
+def places(mask: Mask) -> tuple[NDArray[np.intp], ...]:
     """`np.nonzero`, which is many times slower with several axes."""
     return np.unravel_index(np.flatnonzero(mask), mask.shape)
 

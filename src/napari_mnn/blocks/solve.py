@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.focus import Part, focus
-from napari_mnn.blocks.outputs import write_outputs
+from napari_mnn.blocks.outputs import places, write_outputs
 from napari_mnn.blocks.overview import Fits, anchored, deep_holes, with_stripes
 from napari_mnn.blocks.regions import Region, extent, placed, within
 from napari_mnn.blocks.sink import MemorySink, StoreSink
@@ -192,15 +192,17 @@ def _write(
     def write(planes: slice) -> Tally:
         part = block[(planes,)]
         out = {name: axes.arrange(array)[:, planes] for name, array in arrays.items()}
-        at, heights = write_outputs(job.task, job.source, part, out)
+        heights = write_outputs(job.task, job.source, part, out)
         observed, filled = (int(np.count_nonzero(mask)) for mask in (part.observed, part.missing))
         tally = Tally(observed, filled, len(heights))
         if job.task.stages[0].screen is not None:
+            assert part.outliers is not None
+            at = places(part.outliers)
             (listed,) = np.nonzero(heights if part.defects is None else heights * ~part.defects[at])
             listed = listed[largest(heights[listed])]
             corner = [0, own[0].start + planes.start, *(side.start for side in own[1:])]
-            places = axes.places(problem, np.transpose(at)[listed] + corner)
-            tally.taken = np.c_[heights[listed].astype(float), places]
+            where = axes.places(problem, np.transpose(at)[listed] + corner)
+            tally.taken = np.c_[heights[listed].astype(float), where]
         return tally
 
     return total(

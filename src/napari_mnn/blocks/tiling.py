@@ -39,7 +39,7 @@ class Tiling:
     def plan(
         cls, extent: tuple[int, ...], size: tuple[int, ...], overlap: tuple[int, ...], width: int
     ) -> Tiling:
-        """`width` is the memory that one position takes, over all channels, in float32 values."""
+        """`width` is the memory that one position takes, in float32 values."""
         overlap = tuple(min(o, s // 2) for o, s in zip(overlap, size, strict=True))
         lengths, counts = np.array(extent), np.ones(len(extent), int)
         while width * math.prod((block := -(-lengths // counts)).tolist()) > BLOCK_VALUES:
