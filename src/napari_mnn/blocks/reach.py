@@ -1,5 +1,6 @@
 """Whether the workers of a cluster can read the input and write the store themselves."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +19,15 @@ def workers_reach(client: Any, source: Source, folder: Path) -> bool:
     if futures_of(arrays) or bytes_held(*arrays) > SENT_BYTES:
         return False
     paths = [folder, *files_behind(*arrays)]
-    ours = _view(paths, arrays)
+    look = partial(_view, paths, arrays)  # as arguments, dask would compute the arrays
+    ours = look()
     try:
-        workers = client.nthreads()
-        views = [
-            client.submit(_view, paths, _Whole(arrays), workers=w, pure=False) for w in workers
-        ]
+        views = [client.submit(look, workers=worker, pure=False) for worker in client.nthreads()]
         return bool(views) and all(view == ours for view in client.gather(views))
     except Exception:  # an array that cannot be pickled, or anything that a worker lacks
         return False
 
 
-class _Whole:
-    """Keeps dask from looking into arguments."""
-
-    def __init__(self, items: list[Any]) -> None:
-        self._items = items
-
-    def __iter__(self) -> Any:
-        return iter(self._items)
-
-
-def _view(paths: list[Path], arrays: Any) -> list[Any]:
+def _view(paths: list[Path], arrays: list[Any]) -> list[Any]:
     stamps = [(status.st_size, status.st_mtime) for status in map(Path.stat, paths)]
     return [*stamps, *(read(array, (slice(1),) * len(array.shape)).tobytes() for array in arrays)]

@@ -51,7 +51,7 @@ class Denoiser:
 
     def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
         """Denoise one repaired tile."""
-        found = self._denoise(batch, batch.repaired, real(batch.held), runtime.tick)
+        found = self._denoise(batch, runtime.tick)
         solution = Outcome.direct(batch).solution(
             batch,
             found.values,
@@ -64,18 +64,14 @@ class Denoiser:
         figures = plane_figures(batch, found.values, found.before, found.after)
         return replace(solution, findings=[replace(solution.findings[0], planes=figures)])
 
-    def _denoise(
-        self, batch: Batch, values: Array, weight: Array, tick: Callable[[float], None]
-    ) -> Denoised:
+    def _denoise(self, batch: Batch, tick: Callable[[float], None]) -> Denoised:
         own, source = _distinct(to_numpy(batch.values)[0])
         planes = batch.planes[own]
         repeats = np.setdiff1d(batch.planes[:, 1], planes[:, 1])
         planes[:, 1] -= np.searchsorted(repeats, planes[:, 1])
-        found = self._filter(
-            replace(batch[own], planes=planes), values[:, own], weight[:, own], tick
-        )
+        found = self._filter(replace(batch[own], planes=planes), tick)
         result, before, after = (array[:, source] for array in found[:3])
-        held = weight >= 0.5
+        values, held = batch.repaired, batch.held
         result += tile_mean((batch.values - result) * held) / (tile_mean(held) + 1e-12)
         floor = batch.lowest * (1 - 1e-6)  # or rounding would take a zero below zero
         if bool((result < floor).any()):
@@ -85,9 +81,8 @@ class Denoiser:
         after += (1 - share) ** 2 * (before - after)
         return Denoised(result, before, after, found.gain, found.structure)
 
-    def _filter(
-        self, batch: Batch, values: Array, weight: Array, tick: Callable[[float], None]
-    ) -> Denoised:
+    def _filter(self, batch: Batch, tick: Callable[[float], None]) -> Denoised:
+        values = batch.repaired
         xp, planes = namespace(values), batch.planes
         motion = Motion(find_shifts(to_numpy(values), planes), values.shape[2:], planes)
         mean = by_plane(plane_mean(values), values)
@@ -95,7 +90,7 @@ class Denoiser:
         stack, space = correlation_matrices(batch.lags[0], planes, mirrored.shape[2:])
         stack *= motion.overlap()
         detail = residual(mirrored, stack, space)
-        detail /= xp.sqrt(by_plane(plane_mean(weight), values) + 1e-3)
+        detail /= xp.sqrt(by_plane(plane_mean(real(batch.held)), values) + 1e-3)
         gain, shot = self.gain, 0 * mean
         if gain is not None:
             gain /= float(batch.spread[0])
@@ -118,7 +113,7 @@ class Denoiser:
         pilot += (edges - pilot) * (0.8 / (1 + 0.005 / (float(error.mean()) + 1e-9)))
         first = motion.undo(pilot) * units
         left = batch.values - mean - first
-        trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20), weight)
+        trust = _reweighed(batch, left, xp.maximum(motion.undo(variance), level / 20))
         white = motion.align(first + trust * left / excess) / units
         result, error = local_wiener(white, noise, pilot, planes, first=False)
         tick(0.7)
@@ -150,12 +145,12 @@ def _nonnegative(light: Array) -> Array:
     return clipped * (wanted / (has + 1e-20)).clip(0, 1)
 
 
-def _reweighed(batch: Batch, error: Array, variance: Array, weight: Array) -> Array:
+def _reweighed(batch: Batch, error: Array, variance: Array) -> Array:
     """Among many impulses, weights from the noise's own Gaussian, whose tails are the lighter.
 
     Among few, a value that is not an outlier counts in full.
     """
-    xp, held = namespace(error), weight >= 0.5
+    xp, held = namespace(error), batch.held
     if bool(xp.all(batch.sparse)):
         return real(held)
     rate, width = by_plane(xp.sum(batch.rates, axis=2), error).clip(1e-6, 0.9), 2.2 * variance
