@@ -7,7 +7,7 @@ from napari_mnn.solver.batch import Batch
 from napari_mnn.solver.outliers.lines import confirmed
 from napari_mnn.solver.outliers.mixture import Mixture
 from napari_mnn.solver.outliers.shapes import recover_shapes
-from napari_mnn.solver.outliers.verdict import SURE, rare_faults
+from napari_mnn.solver.outliers.verdict import SURE, has_outline, rare_faults
 
 
 def decide(
@@ -25,5 +25,7 @@ def decide(
         features, faulty = recover_shapes(host, estimate, faulty)
     if judge.lines.any():
         faulty |= confirmed(judge.lines, score, SURE)
+    if (rare := faulty & host.sparse).any():
+        faulty[rare] = has_outline(host, to_numpy(predicted), rare)
     weight = np.where(host.sparse | doubted, host.observed & ~faulty, inlier)
     return like(weight, predicted), like(features, predicted)

@@ -28,6 +28,9 @@ SURE, BLATANT = 6, 30
 ALIKE, SAME_TRACE = 0.25, 0.9
 """Values are part of one feature down to this ratio, and two pixels' traces down to this cosine."""
 
+OUTLINE = 0.7
+"""The prediction of a cluster leaves less than this share of the steps around it."""
+
 CHANCE = 1e-4
 """A plane is crowded if chance would put as many like faults in it less often than this."""
 
@@ -71,6 +74,22 @@ def rare_faults(
         if (seeds & side).any():
             found |= flood(seeds & side, joined, members & side)
     return np.asarray(found)
+
+
+def has_outline(batch: Batch, predicted: Floats, faulty: Mask) -> Mask:
+    """Whether a value's cluster differs more from the pixels around it than its prediction does.
+
+    A fault has an outline in its plane. But in a plane that is unlike all others, good values can
+    doubt each other until they are a hole, and then it is their prediction that has one.
+    """
+    at, trusted = Around(batch.planes, faulty), batch.observed & ~faulty
+    gain, joined = np.zeros(len(at.index[0])), np.zeros(len(at.index[0]), bool)
+    for step in (sign * step for step in directions(faulty) for sign in (-1, 1)):
+        before, after = (np.abs(at(a) - at(batch.values, step)) for a in (batch.values, predicted))
+        gain += (OUTLINE * before - after) * at(trusted, step)
+        joined |= at(faulty, step)
+    labels = at(ndimage.label(faulty, touching(faulty.ndim, space_axes(faulty)))[0])
+    return np.asarray((np.bincount(labels, gain)[labels] >= 0) | ~joined)
 
 
 def _stands_out(batch: Batch, at: Around, estimate: Floats, alone: Mask) -> Mask:
