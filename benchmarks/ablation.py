@@ -47,6 +47,7 @@ STAGES = {  # what to patch under napari_mnn.solver, and with what
     "duration": ("outliers.verdict._lasts", never),
     "target": ("outliers.verdict.is_target", never),
     "common": ("outliers.verdict._is_common", never),
+    "outline": ("outliers.verdict.OUTLINE", 1e9),
     "shapes": ("outliers.shapes.EVIDENCE", np.inf),
     "region growing": ("outliers.shapes.HIGH", np.inf),
     "long steps": ("automatic.rounds.LONG_ROUNDS", (-1,)),

@@ -57,6 +57,15 @@ def test_small_signals_survive(scene, draw, height, noise, spikes):
     assert result.replaced[hit].sum() >= (0.97 if height < 1 else 0.8) * hit.sum()
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("blur", "speed"), [(5, 25), (9, 12), ((4, 14), 25)])
+def test_a_fast_pan_gets_no_holes(blur, speed, seed):
+    world = gaussian_filter(np.random.default_rng(seed).normal(size=(52, 60 * speed + 52)), blur)
+    world = np.rint(255 / (1 + np.exp(-3 * world / world.std()))).astype(np.uint8)
+    movie = np.array([world[:, speed * t :][:, :52] for t in range(60)])
+    assert not restore(movie).replaced.any()
+
+
 def test_saturated_regions_and_true_zeros_survive(scene):
     image = np.clip(scene((30, 60, 60), 0.01) * 900 - 300, 0, 255).astype(np.uint8)
     assert min((image == 0).mean(), (image == 255).mean()) > 0.05

@@ -85,3 +85,32 @@ def test_kriging_beats_the_noise_in_clusters_and_on_borders(scene, scale):
     faulty[0, 0] = faulty[49, 20] = faulty[10, 10] = faulty[30:32, 30:32] = True
     image = np.where(faulty, 9, scene(truth.shape, 0.01)) * np.float32(scale)
     assert np.std(krige_elements(image, faulty) / scale - truth[:, faulty]) < 0.01
+
+
+LAYOUTS = [
+    ((14, 60, 64), {}),
+    ((1, 70, 70), {}),
+    ((12, 50, 50, 3), {"channel_axis": -1}),
+    ((20, 300), {"spatial_axes": [1], "tile": 40}),
+    ((8, 24, 26, 25), {"spatial_axes": [1, 2, 3]}),
+    ((14, 1, 200), {"tile": 40}),
+    ((60, 64, 13), {"axis": -1}),
+]
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "u8", "f2", "f4", "longdouble"])
+@pytest.mark.parametrize(("shape", "options"), LAYOUTS)
+def test_windows_work_on_every_layout_and_dtype(shape, options, dtype):
+    rng, hit = np.random.default_rng(0), np.zeros(shape, bool)
+    hit.flat[rng.integers(hit.size, size=3)] = True
+    image = (40 + rng.normal(size=shape) + 80 * hit).astype(dtype)
+    result = restore(image, **{"tile": 12} | options)
+    assert result.restored[hit].max() < 50
+    assert (result.restored == image)[~hit].mean() > 0.999
+
+
+def test_a_huge_value_hides_no_fault_further_along_its_row(movie):
+    image = movie.copy()
+    image[5, 20, 3] = -3e38
+    image[5, 20, 40::40] += 0.5
+    np.testing.assert_array_equal(restore(image).replaced, image != movie)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import correlate1d
 
 from napari_mnn.solver.arrays import split
 from napari_mnn.solver.filters import coprime_stride
@@ -31,7 +31,7 @@ GROUP, CELL = 16, 1300
 SEED = 6
 """How many σ a suspect's error stands out."""
 
-IN_PLANE, IN_PIXEL = (5.5, 0.65), (3.5, 0.8)
+IN_PLANE, IN_PIXEL = (5.5, 0.67), (3.5, 0.8)
 """And how many times which quantile of the errors near it: in its plane, and in other planes."""
 
 LINE = 15
@@ -58,6 +58,7 @@ class Screen:
         span = float(few[-1 - len(few) // 100] - few[len(few) // 100])
         self._floor = self._gain * COUNTS * max(quantum, 1e-3 * span)
 
+    @np.errstate(over="ignore")  # a limit may be infinite
     def suspects(self) -> tuple[Places, Places]:
         """Rows of places: of what may be rays, and of what may lie in lines."""
         length, sharp = len(self._values), self._laplacian()
@@ -97,8 +98,10 @@ class Screen:
         found, limit = [], np.full(error.shape[1:], np.inf, error.dtype)
         for group in split(len(error), max(1, len(error) // GROUP)):
             size = np.abs(error[group])
-            side = max(MARGIN, round((CELL / len(size)) ** (1 / len(self._steps)) / 2 - 0.5))
-            usual = uniform_filter(size.sum(axis=0)[self._inside[1:]], 2 * side + 1, mode="mirror")
+            side = max(2 * MARGIN, round((CELL / len(size)) ** (1 / len(self._steps)))) | 1
+            usual = size.sum(axis=0)[self._inside[1:]].astype(float)
+            for axis in range(usual.ndim):  # a running sum would keep the rounding of a huge value
+                usual = correlate1d(usual, np.full(side, 1 / side), axis, mode="mirror")
             limit[self._inside[1:]] = (1.25 * SEED / len(size) * usual + self._floor) / self._keen
             at = np.flatnonzero(size > limit)
             if len(at):
@@ -116,7 +119,7 @@ class Screen:
         sign, height = np.sign(error.flat[at]), np.abs(error.flat[at]) / self._gain
         value = sign * self._values.flat[at]
         around = sign * _near(self._values, at, 2 * self._ring)
-        middle, high = _quantiles(around, 0.45, 0.7)
+        middle, high = _quantiles(around, 0.5, 0.75)
         ground = np.fmax(middle + height / 2, high)
         if lag:
             beside = sign * _near(self._values, at, [-lag * self._plane, lag * self._plane])
@@ -127,7 +130,8 @@ class Screen:
         """Those amid much smaller errors: a moving edge or a noisy pixel has many like them."""
         far = (2 * lag + np.arange(1, 11)) * self._plane  # beyond its own echoes
         pixels = [0, *self._steps, *np.negative(self._steps)]
-        in_plane, in_pixel = np.outer([2, 3, 4], self._ring), np.add.outer([*far, *-far], pixels)
+        radii = 2 + np.arange(max(3, 24 // len(self._ring)))  # a line scan has few neighbours
+        in_plane, in_pixel = np.outer(radii, self._ring), np.add.outer([*far, *-far], pixels)
         for (factor, share), steps in (IN_PLANE, in_plane), (IN_PIXEL, in_pixel):
             (others,) = _quantiles(np.abs(_near(error, at, steps.ravel())), share)
             at = at[~(np.abs(error.flat[at]) * self._keen < factor * others)]
@@ -176,4 +180,4 @@ def _quantiles(values: Floats, *shares: float) -> list[Floats]:
     """Along the first axis, among the values that are not NaN."""
     ordered = np.sort(values.T, axis=1)
     count, rows = np.count_nonzero(ordered == ordered, axis=1), np.arange(len(ordered))
-    return [ordered[rows, (share * count).astype(int)] for share in shares]
+    return [ordered[rows, (share * (count - 1)).astype(int)] for share in shares]
