@@ -85,6 +85,15 @@ def test_what_workers_cannot_reach_passes_through_the_caller(client, image, tmp_
     assert_as_here(restore(source, store=tmp_path / "r", client=client, **OPTIONS), image)
 
 
+def test_workers_return_no_tensors_to_a_caller_that_may_have_no_gpu(client, image, monkeypatch):
+    import torch
+
+    monkeypatch.delattr(torch, "asarray")  # in this process only
+    options = {"tile": 24, "outliers": False}
+    result = restore(image[:9], device="torch:cpu", client=client, **options)
+    np.testing.assert_allclose(result.restored, restore(image[:9], **options).restored, atol=0.5)
+
+
 def test_a_stopped_run_lets_no_task_write_any_more(client, image, stored, tmp_path, monkeypatch):
     def stop(share):
         if share > 0.1:

@@ -246,3 +246,14 @@ def test_pytorch_runs_the_same_solver(scene, task, options, as_on_a_gpu):
 def test_a_tile_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="limit of 512"):
         restore(np.ones((2, 600, 600)), tile=600)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f8", "longdouble"])
+def test_pytorch_blends_windows_defects_and_lost_planes(scene, dtype, as_on_a_gpu):
+    image, missing = 1000 * scene((30, 150, 150), 0.004) + 50, np.zeros((30, 150, 150), bool)
+    image[9, 20, 130] += 900
+    image[:, 130, 20] += 900
+    missing[4, :70, :70] = True
+    ours, theirs = (restore(image.astype(dtype), missing, device=d) for d in ("cpu", "torch:cpu"))
+    assert theirs.replaced[9, 20, 130] and theirs.replaced[:, 130, 20].all()
+    np.testing.assert_allclose(theirs.restored, ours.restored, atol=1)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def float_type(dtype: np.dtype[Any], device: str = "cpu") -> np.dtype[Any]:
     """The smallest float type, from float32 up, that holds the values of `dtype`."""
-    return np.result_type(dtype, np.float32)
+    wide = np.result_type(dtype, np.float32)
+    return wide if device == "cpu" or wide.itemsize <= 8 else np.dtype(float)  # PyTorch's widest
 
 
 def cast(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

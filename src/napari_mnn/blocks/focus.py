@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from napari_mnn.blocks.regions import Region, extent, inside
 from napari_mnn.blocks.screening import screen
-from napari_mnn.blocks.source import Block, Mask
+from napari_mnn.blocks.source import Block
 from napari_mnn.blocks.task import Stage
 from napari_mnn.blocks.tiling import Windows, tiles, weight
 from napari_mnn.blocks.workers import Site
+from napari_mnn.solver.arrays import Array, like, to_numpy
 from napari_mnn.solver.neighbours import flood, touching
 from napari_mnn.solver.outliers.screen import LONG
 from napari_mnn.solver.outliers.suspects import Places
@@ -39,15 +40,16 @@ class Part:
     windows: Windows = ()
     suspects: Places | None = None
 
-    def weight(self, replaced: Mask | None) -> NDArray[Any]:
+    def weight(self, estimate: Array, replaced: Array) -> Array:
         """Its say on each value. A window speaks only of the faults that touch its suspects."""
-        if self.suspects is None or replaced is None:
-            return weight(self.windows)
-        seeds = np.zeros_like(replaced)
+        if self.suspects is None:
+            return weight([like(window, estimate) for window in self.windows])
+        found = to_numpy(replaced)
+        seeds = np.zeros_like(found)
         seeds[:, *self.suspects.T] = True
-        if not (replaced > seeds).any():
-            return replaced
-        return flood(seeds & replaced, touching(seeds.ndim, range(1, seeds.ndim)), replaced)
+        if (found > seeds).any():
+            found = flood(seeds & found, touching(seeds.ndim, range(1, seeds.ndim)), found)
+        return like(found, estimate)
 
 
 def focus(site: Site, stage: Stage, block: Block, sums: NDArray[Any], middle: bool) -> list[Part]:

@@ -21,8 +21,7 @@ FARTHEST = 1e6
 @np.errstate(all="ignore")
 def scaled(tiles: Sequence[Block], present: Mask, centred: bool, device: str) -> Batch:
     """Tiles of one shape, of which each has something in just the planes that are `present`."""
-    wide = np.result_type(*(float_type(tile.values.dtype) for tile in tiles))
-    wide = wide if device == "cpu" or wide.itemsize <= 8 else np.dtype(float)
+    wide = np.result_type(*(float_type(tile.values.dtype, device) for tile in tiles))
 
     def joined(part: Callable[[Any], Any], dtype: Any = None) -> Any:
         whole = np.stack([part(tile) for tile in tiles], dtype=dtype)

@@ -20,10 +20,10 @@ from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.tally import Tally, largest, total
 from napari_mnn.blocks.task import Stage, Task
-from napari_mnn.blocks.tile import Solved, solve_tiles
+from napari_mnn.blocks.tile import Solved, solve_for_another_process, solve_tiles
 from napari_mnn.blocks.tiling import Position, Tiling, tiles
 from napari_mnn.blocks.workers import Site
-from napari_mnn.solver.arrays import split
+from napari_mnn.solver.arrays import split, to_device, to_numpy
 from napari_mnn.solver.batch import Runtime
 from napari_mnn.solver.sensor.instrument import Instrument
 
@@ -78,7 +78,7 @@ def solve_block(
     tallies: list[Tally] = []
     middle = position == tuple(count // 2 for count in job.tiling.counts)
     for number, stage in enumerate(stages):
-        sums = np.zeros((2, *block.values.shape), float_type(block.values.dtype))
+        sums = np.zeros((2, *block.values.shape), float_type(block.values.dtype, stage.device))
         parts, given = focus(site, stage, block, sums, middle), partial(cut, block)
         for part, found in _blend(site, stage, parts, given, sums, partial(tick, number)):
             if part.suspects is not None:  # a window's figures would not compare with a tile's
@@ -134,16 +134,19 @@ def _blend(
         tick(float(shares.mean()))
 
     answers = site.solve([_Call(stage, cut, batch) for batch in batches], advance)
+    totals = to_device(sums, "cpu" if site.lends else stage.device)
     for number, (batch, solved) in enumerate(zip(batches, answers, strict=True)):
         advance(number, 1)
         for part, tile in zip(batch, solved, strict=True):
             if tile.estimate is not None:
-                weight = part.weight(tile.replaced)
-                sums[0][:, *part.region] += weight * tile.estimate
+                weight = part.weight(tile.estimate, tile.replaced)
+                totals[0][:, *part.region] += weight * tile.estimate
                 if tile.replaced is not None:
-                    sums[1][:, *part.region] += weight * tile.replaced
+                    totals[1][:, *part.region] += weight * tile.replaced
             if tile.findings is not None:
                 yield part, tile.findings
+    if totals is not sums:
+        sums[...] = to_numpy(totals)
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ class _Call:
         return solve_tiles(*self._arguments(), runtime)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial, (solve_tiles, *self._arguments())
+        return partial, (solve_for_another_process, *self._arguments())
 
     def _arguments(self) -> tuple[Stage, list[Block]]:
         stage = self.stage

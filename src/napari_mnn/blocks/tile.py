@@ -14,11 +14,13 @@ from napari_mnn.blocks.scaling import scaled
 from napari_mnn.blocks.source import Block, Mask
 from napari_mnn.blocks.task import Stage
 from napari_mnn.solver.arrays import (
+    Array,
     by_plane,
     full_precision,
     linear_algebra_error,
     namespace,
     real,
+    to_device,
     to_numpy,
 )
 from napari_mnn.solver.batch import FEW_GAPS, Batch, Findings, Runtime, Solution
@@ -34,11 +36,20 @@ _one_at_a_time = threading.Lock()
 
 @dataclass(frozen=True)
 class Solved:
-    """A tile's estimate, in the image's units and zero where it is not to be used."""
+    """A tile's estimate, in the image's units and zero where it is not to be used.
 
-    estimate: NDArray[Any] | None = None
-    replaced: Mask | None = None
+    The arrays stay on the device.
+    """
+
+    estimate: Array = None
+    replaced: Array = None
     findings: Findings | None = None
+
+    def on_host(self) -> Solved:
+        estimate, replaced = (
+            a if a is None else to_numpy(a) for a in (self.estimate, self.replaced)
+        )
+        return Solved(estimate, replaced, self.findings)
 
 
 def solve_tiles(stage: Stage, given: Iterable[Block], runtime: Runtime) -> list[Solved]:
@@ -55,6 +66,11 @@ def solve_tiles(stage: Stage, given: Iterable[Block], runtime: Runtime) -> list[
             answers = _solve(stage, [tiles[number] for number in members], runtime)
             solved.update(zip(members, answers, strict=True))
     return [solved.get(number, Solved()) for number in range(len(tiles))]
+
+
+def solve_for_another_process(stage: Stage, tiles: list[Block], runtime: Runtime) -> list[Solved]:
+    """`solve_tiles`, with the answers in NumPy."""
+    return [tile.on_host() for tile in solve_tiles(stage, tiles, runtime)]
 
 
 def _present(tile: Block) -> Mask:
@@ -74,10 +90,12 @@ def _solve(stage: Stage, tiles: list[Block], runtime: Runtime) -> list[Solved]:
         if len(tiles) > 1:
             return [answer for tile in tiles for answer in _solve(stage, [tile], runtime)]
         solution = _as_measured(batch)
-    estimates = to_numpy(solution.estimate).astype(batch.centre.dtype, copy=False)
-    estimates *= by_plane(batch.spread.astype(estimates.dtype), estimates)
-    estimates += batch.centre
-    answers = zip(tiles, estimates, to_numpy(solution.outlier), solution.findings, strict=True)
+    centre = to_device(batch.centre, stage.device)
+    spread = to_device(batch.spread.astype(batch.centre.dtype), stage.device)
+    estimates = namespace(centre).astype(solution.estimate, centre.dtype, copy=False)
+    estimates *= by_plane(spread, estimates)
+    estimates += centre
+    answers = zip(tiles, estimates, solution.outlier, solution.findings, strict=True)
     return [_in_place(stage, present, *answer) for answer in answers]
 
 
@@ -92,14 +110,17 @@ def _as_measured(batch: Batch) -> Solution:
 
 
 def _in_place(
-    stage: Stage, present: Mask, tile: Block, estimate: NDArray[Any], outlier: Mask, found: Findings
+    stage: Stage, present: Mask, tile: Block, estimate: Array, outlier: Array, found: Findings
 ) -> Solved:
     """With the tile's own shape, and its lost planes filled."""
     if not present.all():
-        estimate = fill_lost_planes(estimate, present)
-        outlier, flagged = np.zeros(tile.values.shape, bool), outlier
-        outlier[present] = flagged
-    replaced = outlier.reshape(tile.values.shape) | tile.missing
+        flagged = np.zeros(tile.values.shape, bool)
+        flagged[present] = to_numpy(outlier)
+        estimate = to_device(fill_lost_planes(to_numpy(estimate), present), stage.device)
+        outlier = to_device(flagged, stage.device)
+    replaced = outlier.reshape(tile.values.shape)
+    if tile.missing.any():
+        replaced = replaced | to_device(np.ascontiguousarray(tile.missing), stage.device)
     if not (stage.rewrites or replaced.any()):
         return Solved(findings=found)
     estimate = estimate.reshape(tile.values.shape)

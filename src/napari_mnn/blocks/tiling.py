@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.regions import Region, widened
+from napari_mnn.solver.arrays import Array
 
 BLOCK_VALUES, CHUNK_VALUES = 2**24, 2**20
 """At most about this many float32 values make a block, and a chunk of a store."""
@@ -77,8 +78,10 @@ def tiles(
         yield region, windows
 
 
-def weight(windows: Windows) -> NDArray[np.float32]:
-    return functools.reduce(lambda inner, w: np.multiply.outer(w, inner), reversed(windows))
+def weight(windows: Sequence[Array]) -> Array:
+    return functools.reduce(
+        lambda inner, w: w.reshape(-1, *[1] * inner.ndim) * inner, windows[::-1]
+    )
 
 
 def _cut(length: int, size: int, overlap: int) -> list[tuple[slice, NDArray[np.float32]]]:

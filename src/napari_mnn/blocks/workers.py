@@ -58,6 +58,9 @@ def keep_freed_memory() -> None:
 class Site:
     """What a task may use where it runs. This one is a worker's own thread."""
 
+    lends = False
+    """Whether batches are solved by other processes."""
+
     def __init__(self, check: Callable[[], object] = lambda: None) -> None:
         self._check = check
 
@@ -85,7 +88,7 @@ class Threads(Site):
 
     def __init__(self, outer: Any, inner: Any, count: int, progress: Progress, client: Any) -> None:
         self._outer, self._inner, self._count = outer, inner, count
-        self._progress, self._client = progress, client
+        self._progress, self._client, self.lends = progress, client, client is not None
 
     def run(self, graph: Graph, keys: list[Any], counted: Sequence[Any] = ()) -> Any:
         from dask.local import get_async
@@ -104,7 +107,7 @@ class Threads(Site):
 
     def solve(self, batches: Sequence[Callable[[Runtime], Any]], tick: Any) -> Iterable[Any]:
         """With a client, the batches go to its workers."""
-        if self._client is None:
+        if not self.lends:
             yield from super().solve(batches, tick)
             return
         sent = [self._client.submit(partial(serially, b, Runtime()), pure=False) for b in batches]
