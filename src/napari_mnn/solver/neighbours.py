@@ -109,6 +109,11 @@ def directions(array: Array) -> list[NDArray[np.intp]]:
     return units + [a + sign * b for a, b in itertools.combinations(units, 2) for sign in (1, -1)]
 
 
+def ring_steps(array: Array) -> list[NDArray[np.intp]]:
+    """Those steps both ways: to every pixel around one."""
+    return [sign * step for step in directions(array) for sign in (-1, 1)]
+
+
 def touching(ndim: int, axes: Sequence[int]) -> NDArray[np.bool_]:
     """The structuring element that joins values along some axes and their diagonals."""
     joined = np.zeros((3,) * ndim, bool)

@@ -8,7 +8,15 @@ import numpy as np
 from scipy import ndimage, special
 
 from napari_mnn.solver.batch import Batch
-from napari_mnn.solver.neighbours import Around, beside, directions, flood, space_axes, touching
+from napari_mnn.solver.neighbours import (
+    Around,
+    beside,
+    directions,
+    flood,
+    ring_steps,
+    space_axes,
+    touching,
+)
 from napari_mnn.solver.outliers.screen import (
     LONG,
     NEAR,
@@ -47,7 +55,7 @@ def rare_faults(
     light, sides = estimate + left, [(axis, WIDE) for axis in axes]
     excess = left + double_difference(batch, estimate, (*NEAR, WIDE), sides)
     noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
-    ring = [sign * step for step in directions(error) for sign in (-1, 1)]
+    ring = ring_steps(error)
     alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)
     single = alone & np.all([at(like, lag=lag) / own < ALIKE for lag in (-1, 1)], axis=0)
 
@@ -84,7 +92,7 @@ def has_outline(batch: Batch, predicted: Floats, faulty: Mask) -> Mask:
     """
     at, trusted = Around(batch.planes, faulty), batch.observed & ~faulty
     gain, joined = np.zeros(len(at.index[0])), np.zeros(len(at.index[0]), bool)
-    for step in (sign * step for step in directions(faulty) for sign in (-1, 1)):
+    for step in ring_steps(faulty):
         before, after = (np.abs(at(a) - at(batch.values, step)) for a in (batch.values, predicted))
         gain += (OUTLINE * before - after) * at(trusted, step)
         joined |= at(faulty, step)
@@ -118,7 +126,7 @@ def _is_shared(at: Around, light: Floats, error: Floats, excess: Floats, noise: 
 
     own = trace(None)
     shared = np.zeros(own.shape[1], bool)
-    for step in (s * step for step in directions(excess) for s in (-1, 1) if step @ step == 1):
+    for step in (step for step in ring_steps(excess) if step @ step == 1):
         other = trace(step)
         lit = (at(light) - at(light, step)) / error < SAME_TRACE  # in the plane itself too
         both = alike(own, other) & lit
