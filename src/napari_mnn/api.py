@@ -1,8 +1,10 @@
 """The three public functions."""
 
+import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -10,9 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mnn.blocks.axes import Axes, resolve_axes
+from napari_mnn.blocks.labels import AXIS_OPTIONS
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.task import Stage, Survey, Task
+from napari_mnn.dataarrays import steered
 from napari_mnn.diagnosis import Diagnosis
 from napari_mnn.job import Delivery, number, run, tile_size
 from napari_mnn.result import Result
@@ -33,6 +37,7 @@ STRONGEST = 4
 OPERATOR, TOL, MAX_NUM_ITER = "sobel", 1e-3, 500
 
 
+@steered
 def restore(
     image: Any,
     missing: Any = None,
@@ -42,6 +47,7 @@ def restore(
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
+    fill_nodata: bool = False,
     keep: Any = None,
     outliers: bool = True,
     sensitivity: float = 1.0,
@@ -69,9 +75,11 @@ def restore(
     ----------
     image : array
         Real numbers with two or more axes: NumPy, masked, memmap, dask or Zarr. Never written to.
+        An ``xarray.DataArray`` sets the axes and `nodata` by its dimensions and fill value.
     missing : array, optional
         True or non-zero where a value is bad. It has the image's shape, the spatial shape, or
-        lengths of 1 that broadcast. NaN, ±inf and masked entries are missing too.
+        lengths of 1 that broadcast. NaN, ±inf and masked entries are missing too, but for a
+        border that is NaN in every plane.
     axis : int or None
         The band, time or depth axis. A lone 2-D image is a stack of one plane.
     channel_axis : int, optional
@@ -83,6 +91,8 @@ def restore(
         A mask of what lies outside the scene: neither fitted, filled nor changed.
     nodata : float, optional
         A value that marks the same.
+    fill_nodata : bool
+        Fill `nodata` inside the scene, and leave only the border around it.
     keep : array, optional
         A mask of observed values that are returned as they are.
     outliers : bool
@@ -127,7 +137,7 @@ def restore(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore, keep=keep)
+    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore, keep=keep)
     source = source.near_zero()
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
@@ -178,6 +188,7 @@ def restore(
     return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))
 
 
+@steered
 def rpca(
     image: Any,
     missing: Any = None,
@@ -187,6 +198,7 @@ def rpca(
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
+    fill_nodata: bool = False,
     operator: str | ArrayLike = OPERATOR,
     weight: float | None = None,
     tol: float = TOL,
@@ -224,7 +236,7 @@ def rpca(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
+    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
     settings = _stopping(tol, max_num_iter)
     settings["weight"] = None if weight is None else number("weight", weight)
     method = Convex(
@@ -235,6 +247,7 @@ def rpca(
     return run("rpca", source, task, settings, Delivery(store, overwrite, client, progress))
 
 
+@steered
 def complete(
     image: Any,
     missing: Any = None,
@@ -244,6 +257,7 @@ def complete(
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
+    fill_nodata: bool = False,
     operator: str | ArrayLike = OPERATOR,
     sigma: float | None = None,
     weight: float | None = None,
@@ -277,7 +291,7 @@ def complete(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = Source.checked(image, axes, nodata, missing=missing, ignore=ignore)
+    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
     settings = _stopping(tol, max_num_iter)
     for name, value in (("sigma", sigma), ("weight", weight)):
         settings[name] = None if value is None else number(name, value, inclusive=True)
@@ -292,14 +306,15 @@ TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
 )
 
 
-AXIS_OPTIONS = "axis", "channel_axis", "spatial_axes"
 MASKS = "missing", "keep", "ignore"
 
 
 def axes_of(shape: Sequence[int], options: Mapping[str, Any]) -> Axes:
     """The roles of the axes in a call with these options."""
-    chosen = {**(restore.__kwdefaults__ or {}), **options}
-    return resolve_axes(shape, *(chosen[name] for name in AXIS_OPTIONS))
+    defaults = inspect.signature(restore).parameters
+    return resolve_axes(
+        shape, *(options.get(name, defaults[name].default) for name in AXIS_OPTIONS)
+    )
 
 
 def scene_of(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -314,6 +329,11 @@ def convex_tile(axes: Axes) -> tuple[int, ...]:
     if axes.channels * depth * math.prod(space) > WHOLE_VALUES:
         space = [round(4096 ** (1 / len(space)))] * len(space)
     return (depth, *space)
+
+
+def _source(image: Any, axes: Axes, nodata: float | None, fill: bool, **masks: Any) -> Source:
+    source = Source.checked(image, axes, nodata, **masks)
+    return replace(source, fill_nodata=flag("fill_nodata", fill))
 
 
 def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, device: str) -> Task:

@@ -10,10 +10,12 @@ from napari_mnn.blocks.axes import resolve_axes
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.survey import sample_planes
+from napari_mnn.dataarrays import steered
 from napari_mnn.job import number
 from napari_mnn.solver.sensor.defects import THRESHOLD, WINDOW, suspect_elements
 
 
+@steered
 def find_defects(
     image: Any,
     *,

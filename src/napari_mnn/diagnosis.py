@@ -12,6 +12,7 @@ from napari_mnn.blocks.graph import measure
 from napari_mnn.blocks.overview import NOTHING_OBSERVED
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
+from napari_mnn.dataarrays import steered
 from napari_mnn.solver.sensor.findings import describe
 from napari_mnn.solver.sensor.instrument import Instrument
 
@@ -50,6 +51,7 @@ class Diagnosis:
         return self._instruments
 
 
+@steered
 def diagnose(
     image: Any,
     missing: Any = None,

@@ -1,5 +1,6 @@
 """The error of a restoration on observed values that were hidden from it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from napari_mnn.api import TASKS, axes_of
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.regions import Region
 from napari_mnn.blocks.source import Block, Source, as_array
+from napari_mnn.dataarrays import steered
 
 Mask = NDArray[np.bool_]
 
@@ -20,6 +22,7 @@ MOST_HIDDEN = 0.2
 NOT_FOR_A_CROP = "store", "overwrite", "client"
 
 
+@steered
 def held_out_error(
     image: Any, missing: Any = None, *, task: str = "restore", **options: Any
 ) -> float:
@@ -52,6 +55,7 @@ def held_out_error(
     axes = axes_of(image.shape, options)
     masks = {"missing": missing, "ignore": options.get("ignore"), "keep": options.get("keep")}
     source = Source.checked(image, axes, options.get("nodata"), **masks)
+    source = replace(source, fill_nodata=options.get("fill_nodata", False))
     crop = max((source.block(*_window(axes, place)) for place in CROP_PLACES), key=_usefulness)
     if crop.observed.sum() < 2:
         raise ValueError("Too few values are observed in the crops tried to hide any of them.")

@@ -54,6 +54,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         "channel_axis": axes.channel_axis,
         "spatial_axes": list(axes.spatial),
         "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
+        "fill_nodata": source.fill_nodata,
         "tile": list(extent(tile)),
         "device": last.device,
     }

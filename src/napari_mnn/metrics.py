@@ -12,6 +12,7 @@ from napari_mnn.blocks.axes import resolve_axes
 from napari_mnn.blocks.passes import SECOND_PASS, plane_groups, value_range
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Block, Source, as_array
+from napari_mnn.dataarrays import steered
 from napari_mnn.held_out import held_out_error
 
 __all__ = ["Metrics", "compare", "held_out_error"]
@@ -56,6 +57,7 @@ class Metrics:
         return {name: value for name, value in vars(self).items() if isinstance(value, float)}
 
 
+@steered
 def compare(
     reference: Any,
     image: Any,

@@ -30,6 +30,12 @@ contributions:
     - id: napari-mnn.write
       title: Write a stack
       python_name: napari_mnn.plugin.files:write_image
+    - id: napari-mnn.write_labels
+      title: Write labels
+      python_name: napari_mnn.plugin.files:write_labels
+    - id: napari-mnn.write_channels
+      title: Write channels as one hyperstack
+      python_name: napari_mnn.plugin.files:write_channels
   widgets:
     - command: napari-mnn.restore
       display_name: Restore
@@ -58,9 +64,22 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.hdr", "*.HDR", "*.img", "*.dat", "*.raw", "*.bil", "*.bip", "*.bsq", "*.mat",
-         "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.lsm", "*.zarr"]
+         "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.lsm", "*.zarr",
+         "*.h5", "*.hdf5", "*.he5", "*.nxs", "*.nc", "*.nc4",
+         "*.mrc", "*.mrcs", "*.map", "*.rec", "*.st", "*.ali", "*.nd2", "*.czi", "*.lif", "*.lof",
+         "*.wdf", "*.dm3", "*.dm4", "*.hspy", "*.bcf", "*.emd", "*.emi", "*.ser", "*.spd", "*.rpl",
+         "*.pts", "*.sur", "*.tvf", "*.elid", "*.blo", "*.mib", "*.prz", "*.unf", "*.app5",
+         "*.tvips", "*.xml"]
   writers:
     - command: napari-mnn.write
       display_name: Stack with its axes and metadata
       layer_types: ["image"]
       filename_extensions: [".tif", ".tiff", ".ome.tif", ".hdr", ".zarr", ".ome.zarr", ".npy"]
+    - command: napari-mnn.write_labels
+      display_name: Labels with their geometry
+      layer_types: ["labels"]
+      filename_extensions: [".tif", ".tiff", ".ome.tif", ".zarr", ".ome.zarr"]
+    - command: napari-mnn.write_channels
+      display_name: Channels as one hyperstack
+      layer_types: ["image{2,64}"]
+      filename_extensions: [".tif", ".tiff", ".ome.tif", ".zarr", ".ome.zarr"]

@@ -13,6 +13,7 @@ from napari_mnn.blocks.passes import SECOND_PASS, plane_groups, value_range
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.sink import TooLargeError, fits_in_memory
 from napari_mnn.blocks.source import Source, as_array
+from napari_mnn.dataarrays import steered
 
 Floats = NDArray[np.float32]
 
@@ -24,6 +25,7 @@ class Damaged(NamedTuple):
     missing: NDArray[np.bool_]
 
 
+@steered
 def damage(
     image: Any,
     *,

@@ -175,10 +175,10 @@ def test_a_scheduler_gives_the_same_numbers(slices, run):
 def test_a_batch_names_all_that_it_passed_over(movie, run, flag):
     Path("in/day2").mkdir(parents=True)
     io.write("in/a.hdr", io.Stack(movie))
-    for name in ("b.czi", "headless.img", "notes.txt"):
+    for name in ("b.oib", "headless.img", "notes.txt"):
         Path("in", name).touch()
     listed = re.findall(r"^  (in.*)$", run(f"in -o out {flag}").partition("Passed over:")[2], re.M)
-    assert [Path(name).name for name in listed] == ["b.czi", "day2", "headless.img", "notes.txt"]
+    assert [Path(name).name for name in listed] == ["b.oib", "day2", "headless.img", "notes.txt"]
 
 
 def test_files_with_the_same_axes_share_their_stack_axis(movie, run):
@@ -219,3 +219,17 @@ def test_what_a_reader_left_out_is_said_once_even_when_quiet(movie, run):
     data.write_bytes(data.read_bytes() + b"end")
     (line,) = run("a.hdr -o out -q").splitlines()
     assert line.startswith("napari-mnn: warning: a.img has 3 bytes more")
+
+
+def test_subfolders_are_searched_on_request_and_mirrored(movie, run):
+    for name in ("in/a.tif", "in/day 1/a.tif", "in/day 1/deep/b.tif", "in/.hidden/c.tif"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(Path("movie.tif").read_bytes())
+    Path("in/day 1/notes.txt").touch()
+    assert "day 1" in run("in -o flat").partition("Passed over")[2]
+    for _ in range(2):  # its own results are not inputs the second time
+        said, _, passed_over = run("in -o in/out -r").partition("Passed over")
+    assert said.count("already done") == 3
+    assert "notes.txt" in passed_over and ".hidden" in passed_over and "deep" not in passed_over
+    made = sorted(path.relative_to("in/out").as_posix() for path in Path("in/out").rglob("*.tif"))
+    assert made == ["a_restored.tif", "day 1/a_restored.tif", "day 1/deep/b_restored.tif"]

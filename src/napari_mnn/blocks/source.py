@@ -161,7 +161,8 @@ class Block:
 class Source:
     """The image with its masks on its own axes, by name: `missing`, `ignore` and `keep`.
 
-    Blocks hold the values less `origin`.
+    Blocks hold the values less `origin`. `borders` has, for each problem with one, the pixels
+    outside the scene. Their gaps are not filled. With `fill_nodata`, no-data is a gap too.
     """
 
     image: Any
@@ -169,6 +170,8 @@ class Source:
     masks: dict[str, Any] = field(default_factory=dict)
     nodata: float | None = None
     origin: int = 0
+    fill_nodata: bool = False
+    borders: dict[tuple[int, ...], Mask] = field(default_factory=dict)
 
     @classmethod
     def checked(cls, image: Any, axes: Axes, nodata: float | None, **masks: Any) -> Source:
@@ -193,25 +196,48 @@ class Source:
         usual = int(known[len(known) // 2]) if len(known) else 0
         return replace(self, origin=usual if abs(usual) > 2**40 else 0)
 
+    @property
+    def may_have_border(self) -> bool:
+        return self.image.dtype.kind == "f" or (self.fill_nodata and self.nodata is not None)
+
     def block(self, problem: tuple[int, ...], region: Region) -> Block:
-        index = self.axes.index(problem, region)
-        piece = self.axes.arrange(read(self.image, index))
-        values = np.asarray(piece)
-        masks = {name: self._mask(mask, index, values.shape) for name, mask in self.masks.items()}
+        values, masks = self._read(problem, region)
         missing = np.zeros(values.shape, bool)
         if values.dtype.kind == "f":
             np.logical_not(np.isfinite(values), out=missing)
-        for bad in (masks.get("missing"), np.ma.getmask(piece)):
-            if isinstance(bad, np.ndarray):
-                missing |= bad
+        nodata = self._is_nodata(values)
+        if self.fill_nodata and nodata is not None:
+            missing, nodata = missing | nodata, None
+        beyond = (
+            None if problem not in self.borders else missing & self.borders[problem][region[1:]]
+        )
+        if "missing" in masks:
+            missing |= masks["missing"]
         observed = ~missing
-        for outside in (masks.get("ignore"), self._is_nodata(values)):
+        for outside in (masks.get("ignore"), nodata, beyond):
             if outside is not None:
                 observed &= ~outside
                 missing &= ~outside
         if self.origin:
             values = (values - values.dtype.type(self.origin)).astype(np.int64)
         return Block(values, observed, missing, masks.get("keep"))
+
+    def blank(self, problem: tuple[int, ...], region: Region) -> Mask:
+        """Where a region is NaN, no-data or ignored, but not where a mask asks for a fill."""
+        values, masks = self._read(problem, region)
+        nodata = self._is_nodata(values)
+        blank = np.isnan(values) if nodata is None else np.isnan(values) | nodata
+        return np.asarray(blank & ~masks.get("missing", np.False_) | masks.get("ignore", False))
+
+    def _read(
+        self, problem: tuple[int, ...], region: Region
+    ) -> tuple[NDArray[Any], dict[str, Mask]]:
+        index = self.axes.index(problem, region)
+        piece = self.axes.arrange(read(self.image, index))
+        masks = {name: self._mask(mask, index, piece.shape) for name, mask in self.masks.items()}
+        if isinstance(masked := np.ma.getmask(piece), np.ndarray):
+            masks["missing"] = masked | masks.get("missing", False)
+        return np.asarray(piece), masks
 
     def _mask(self, mask: Any, index: tuple[slice, ...], shape: tuple[int, ...]) -> Mask:
         own = tuple(

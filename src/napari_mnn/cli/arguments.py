@@ -46,6 +46,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "channel_axis": (_INT, "N", "a colour axis, which joins the stack axis"),
     "spatial_axes": (_INTS, "N,N", "one to three axes of space"),
     "nodata": (_FLOAT, "VALUE", "the value of what lies outside the scene"),
+    "fill_nodata": (bool, "", "fill no-data inside the scene, and leave the border"),
     "outliers": (bool, "", "find and replace rays and impulses"),
     "sensitivity": (float, "X", "above 1 replaces fainter outliers"),
     "defects": (bool, "", "also replace hot, dead and blinking pixels, and dead lines"),
@@ -109,6 +110,7 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
     )
     add("--overwrite", action="store_true", help="replace earlier results, but never an input")
     add("--sequence", action="store_true", help="take a folder's images as frames of one stack")
+    add("-r", "--recursive", action="store_true", help="search subfolders, and mirror them in OUT")
     add("--variable", metavar="NAME", help="which image, in files that hold several")
     add("--reference", metavar="FILE", help="a clean stack to measure the result against")
     add("--scheduler", metavar="ADDRESS", help="solve on this dask.distributed cluster")

@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from napari_mnn import io
+from napari_mnn.blocks.labels import roles
 from napari_mnn.cli.job import files_written
 from napari_mnn.io import envi, formats
-from napari_mnn.io.axes import roles
 
 _Axes = tuple[tuple[str, ...], tuple[int, ...]]  # labels and shape
 
@@ -30,7 +31,10 @@ class Plan:
 
 def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
     """Look at every input, without reading its values. A bad one fails in its turn."""
-    paths = [path for given in arguments.inputs for path in _expand(given, arguments)]
+    places = {
+        path: place for given in arguments.inputs for path, place in _search(given, arguments)
+    }
+    paths = list(places)
     inputs, shapes, files, in_sets = [], {}, set(), set[Path]()
     for path in {_identity(path): path for path in paths}.values():
         if path.resolve() in in_sets:  # each file of an OME set stands for the whole set
@@ -42,9 +46,11 @@ def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
         if axes:
             shapes[path] = axes
     taken = {*files, *(path.resolve() for path in (*inputs, arguments.output))}
-    listed = (path for given in arguments.inputs if _is_folder(given) for path in given.iterdir())
-    passed_over = sorted({path for path in listed if path.resolve() not in taken})
-    return Plan(_outputs(inputs, arguments), _shared_axes(shapes, options), files, passed_over)
+    folders = {folder for given in arguments.inputs for folder in _folders(given, arguments)}
+    listed = {path for folder in folders for path in folder.iterdir()} - folders
+    passed_over = sorted(path for path in listed if path.resolve() not in taken)
+    outputs = _outputs({path: places[path] for path in inputs}, arguments)
+    return Plan(outputs, _shared_axes(shapes, options), files, passed_over)
 
 
 def _look(path: Path, variable: str | None) -> tuple[set[Path], _Axes | None]:
@@ -78,30 +84,30 @@ def _shared_axes(shapes: dict[Path, _Axes], options: dict[str, Any]) -> dict[Pat
     return axes
 
 
-def _outputs(inputs: list[Path], arguments: argparse.Namespace) -> dict[Path, Path]:
-    """Return the output of each input."""
+def _outputs(inputs: dict[Path, Path], arguments: argparse.Namespace) -> dict[Path, Path]:
+    """Return the output of each input, given the subfolder that it goes in."""
     output, suffix = arguments.output, formats.split_name(arguments.output)[1]
     if suffix and not (output.is_dir() and not suffix.endswith(".zarr")):
         formats.files_of(output)  # refuses a format that cannot be written
         if len(inputs) > 1 or arguments.format:
             reason = "--format is" if arguments.format else f"{len(inputs)} inputs are"
             raise ValueError(f"{reason} given, so -o must be a folder and not {output.name}.")
-        return {inputs[0]: output}
+        return dict.fromkeys(inputs, output)
     if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
         raise ValueError(
             f"-o {output} is neither a folder nor a name that ends in one of "
             f"{', '.join(formats.WRITABLE)}. For a folder with a dot in its name, create it first."
         )
     taken: dict[str, Path] = {}
-    for path in inputs:
-        name = _result_name(path, arguments.format)
+    names = {path: place / _result_name(path, arguments.format) for path, place in inputs.items()}
+    for path, name in names.items():
         key = str(formats.files_of(output / name)[-1]).casefold()
         if taken.setdefault(key, path) != path:
             raise ValueError(
                 f"{taken[key]} and {path} would both be saved as {name}. Rename one, or restore "
                 "them into different folders."
             )
-    return {path: output / _result_name(path, arguments.format) for path in inputs}
+    return {path: output / name for path, name in names.items()}
 
 
 def _result_name(path: Path, chosen: str | None) -> str:
@@ -115,18 +121,36 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not formats.kind_of(path) and not formats.is_unfinished(path)
 
 
-def _expand(path: Path, arguments: argparse.Namespace) -> list[Path]:
-    """Return the images in a folder, less those that an earlier run made of the others."""
-    if not _is_folder(path) or arguments.sequence:
-        return [path]
-    images = formats.images_in(path)
-    if not images:
-        return [path]  # which fails in its turn
-    if not (arguments.output.is_dir() and arguments.output.samefile(path)):
-        return images
-    results = [path / _result_name(image, arguments.format) for image in images]
-    made = {name for result in results for name in files_written(result)}
-    return [image for image in images if image.name not in made]
+def _folders(path: Path, arguments: argparse.Namespace) -> Iterator[Path]:
+    """Yield the folders to search. Hidden ones, links and the output's are not entered."""
+    if _is_folder(path):
+        yield path
+        for inner in sorted(path.iterdir()) if arguments.recursive else ():
+            hidden = inner.name.startswith(".") or inner.is_symlink()
+            if not hidden and inner.resolve() != arguments.output.resolve():
+                yield from _folders(inner, arguments)
+
+
+def _search(given: Path, arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
+    """Return the inputs that a path stands for, each with the subfolder of its result."""
+    found = []
+    for folder in _folders(given, arguments):
+        place, images = folder.relative_to(given), formats.images_in(folder)
+        if arguments.sequence:
+            found += [(folder, place.parent)] * bool(images)
+        else:
+            made = _made_of(images, folder, arguments.output / place, arguments.format)
+            found += [(image, place) for image in images if image.name not in made]
+    return found or [(given, Path())]  # a file; or a folder without images, which fails in its turn
+
+
+def _made_of(images: list[Path], folder: Path, output: Path, suffix: str | None) -> set[str]:
+    """Return the names that an earlier run wrote into the folder of its inputs."""
+    if not (output.is_dir() and output.samefile(folder)):
+        return set()
+    return {
+        name for image in images for name in files_written(folder / _result_name(image, suffix))
+    }
 
 
 def _identity(path: Path) -> Path:

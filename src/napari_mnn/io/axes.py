@@ -1,37 +1,26 @@
-"""What axis labels mean, and the options that a file implies."""
+"""The axes of a file as formats need them, and the options that a file implies."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from napari_mnn.api import AXIS_OPTIONS, axes_of
+from napari_mnn.api import axes_of
+from napari_mnn.blocks.labels import implied_axes, roles
 from napari_mnn.blocks.source import conform_mask
 from napari_mnn.io.lazy import Computed
 
-_SYNONYMS = {
-    "t": ("time", "frame", "frames"),
-    "z": ("depth", "slice"),
-    "c": ("channel", "channels"),
-    "band": ("bands", "wavelength", "lambda", "energy"),
-    "plane": ("planes",),
-    "y": ("row", "rows"),
-    "x": ("column", "columns", "col"),
-    "rgb": ("rgba",),
-}
-_ROLES = {word: role for role, words in _SYNONYMS.items() for word in (role, *words)}
 _LETTERS = {"t": "T", "z": "Z", "c": "C", "band": "C", "y": "Y", "x": "X", "rgb": "S"}
-
-
-def roles(axis_labels: Sequence[str]) -> list[str]:
-    """Return the standard name of each axis, or ``""`` where its label means nothing."""
-    found = [_ROLES.get(str(label).lower(), "") for label in axis_labels]
-    return [role if found.count(role) == 1 else "" for role in found]
 
 
 def given_label(label: str) -> str:
     """Return ``""`` for the labels that napari makes up, such as ``"-1"`` and ``"axis -1"``."""
     return "" if label.removeprefix("axis ").lstrip("-").isdigit() else label
+
+
+def listed(metadata: Mapping[str, Any], key: str) -> list[Any]:
+    """Return a list in the metadata, which is empty if it is absent or None."""
+    return [] if metadata.get(key) is None else list(np.atleast_1d(metadata[key]).tolist())
 
 
 def band_axis(axis_labels: Sequence[str]) -> int:
@@ -79,7 +68,7 @@ def steering(
     """
     options = dict(options or {})
     labels = [*axis_labels, "rgb"] if len(axis_labels) == len(shape) - 1 else list(axis_labels)
-    implied = _axes(roles(labels), shape, options)
+    implied = implied_axes(labels, shape, options)
     if metadata.get("nodata") is not None:
         implied["nodata"] = metadata["nodata"]
     merged = implied | options
@@ -89,38 +78,16 @@ def steering(
     return merged
 
 
-def _axes(named: list[str], shape: Sequence[int], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick the axes that the user has not: bands, or else the longest axis that is not space."""
-    chosen = [options[key] for key in AXIS_OPTIONS if options.get(key) is not None]
-    taken = {int(axis) % len(shape) for value in chosen for axis in np.ravel(value) if shape}
-    free = {axis: role for axis, role in enumerate(named) if axis not in taken}
-    implied: dict[str, Any] = {}
-    if "rgb" in free.values():
-        implied["channel_axis"] = named.index("rgb")
-    if {"y", "x"} <= set(free.values()):
-        implied["spatial_axes"] = tuple(sorted((named.index("y"), named.index("x"))))
-    if {"y", "x"} <= set(named) or set(named) - {"", "y", "x", "rgb"}:
-        along = [axis for axis, role in free.items() if role not in ("y", "x", "rgb")]
-        implied["axis"] = max(
-            along,
-            key=lambda a: (shape[a] > 1, named[a] == "band", named[a] != "", shape[a]),
-            default=None,
-        )
-    elif len(shape) == 3 and "channel_axis" in implied:
-        implied["axis"] = None
-    return implied
-
-
 def _outside(metadata: Mapping[str, Any], labels: list[str], shape: Sequence[int]) -> Any:
     """Return a broadcasting mask of the bad bands or of alpha, or None."""
     named = roles(labels)
-    if len(metadata.get("bad_bands", ())):
-        axis, planes = band_axis(labels), list(metadata["bad_bands"])
+    if planes := listed(metadata, "bad_bands"):
+        axis = band_axis(labels)
     elif "rgb" in named and shape[named.index("rgb")] == 4:
         axis, planes = named.index("rgb"), [3]
     else:
         return None
-    bands = len(metadata.get("wavelengths", ())) or shape[axis]
+    bands = len(listed(metadata, "wavelengths")) or shape[axis]
     if max(planes) >= shape[axis] or (named[axis] != "rgb" and bands != shape[axis]):
         raise ValueError(
             f"The metadata lists bad bands of another stack: this one has {shape[axis]} bands. "

@@ -10,7 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.io import envi, gdal, npy, scanimage, sequence, sidecar, tiff, tiff_writer, zarrs
+from napari_mnn.io import (
+    envi,
+    gdal,
+    microscopes,
+    mrc,
+    npy,
+    rosetta,
+    scanimage,
+    sequence,
+    sidecar,
+    tiff,
+    tiff_writer,
+    zarrs,
+)
 from napari_mnn.io.atomic import staged
 from napari_mnn.io.envi_header import ORDERS
 from napari_mnn.io.errors import BadFileError, FileWarning
@@ -29,8 +42,23 @@ _WRITERS: dict[str, _Writer] = {
     **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), _ENVI),
 }
 WRITABLE = tuple(_WRITERS)
-_READERS = {"Zarr": zarrs.read, "NPY": npy.read, "ENVI": sidecar.read_envi}
-_KINDS = dict.fromkeys(tiff.SUFFIXES, "TIFF") | {".npy": "NPY", ".mat": "MATLAB"}
+_READERS = {
+    "Zarr": zarrs.read,
+    "NPY": npy.read,
+    "ENVI": sidecar.read_envi,
+    "MRC": mrc.read,
+    "ND2": microscopes.read_nd2,
+    "CZI": microscopes.read_czi,
+    "LIF": microscopes.read_lif,
+}
+INSTRUMENT = "an instrument's file"
+_KINDS = {
+    **dict.fromkeys(tiff.SUFFIXES, "TIFF"),
+    **dict.fromkeys(rosetta.SUFFIXES, INSTRUMENT),
+    **dict.fromkeys((".h5", ".hdf5", ".he5", ".nxs", ".nc", ".nc4"), "HDF5 or NetCDF"),
+    **dict.fromkeys((".mrc", ".mrcs", ".map", ".rec", ".st", ".ali"), "MRC"),
+    **{".npy": "NPY", ".mat": "MATLAB", ".nd2": "ND2", ".czi": "CZI", ".lif": "LIF", ".lof": "LIF"},
+}
 _SUFFIXES = (*WRITABLE, *(f".ome{suffix}" for suffix in tiff.SUFFIXES), *_KINDS)
 _TOLD = (BadFileError, FileWarning, ImportError, MemoryError, FileNotFoundError, PermissionError)
 
@@ -43,7 +71,7 @@ def split_name(path: Path) -> tuple[str, str]:
 
 
 def kind_of(path: Path) -> str | None:
-    """Return ``"Zarr"``, ``"TIFF"``, ``"NPY"``, ``"MATLAB"``, ``"ENVI"`` or None for a path."""
+    """Return the name of a path's format, such as ``"TIFF"``, or None."""
     if path.is_dir():
         return "Zarr" if is_zarr(path) else None
     return _KINDS.get(path.suffix.lower()) or (
@@ -82,11 +110,10 @@ def read(path: str | os.PathLike[str], variable: str | None = None) -> Stack:
     Parameters
     ----------
     path : path-like
-        An ENVI header or data file, a TIFF, MATLAB or NPY file, a Zarr store, or a folder whose
-        images are the frames of one stack.
+        A file or a Zarr store, or a folder whose images are the frames of one stack.
     variable : str, optional
-        Which image, where there are several: a MATLAB variable, an array of a Zarr group, or the
-        number of a TIFF series. A result's store gives ``"restored"`` by default.
+        Which image, where there are several: the name of a variable, an array or an image, or the
+        number of a TIFF series or a CZI scene. A result's store gives ``"restored"`` by default.
 
     Raises
     ------
@@ -128,6 +155,8 @@ def read_all(path: Path, variable: str | None = None) -> dict[str, Stack]:
         raise BadFileError(
             f"{path.name} is truncated, damaged or not really {kind}: {error}"
         ) from error
+    if not found:
+        raise BadFileError(f"{path.name} holds no image.")
     stem = split_name(path)[0]
     return {
         key: _finished(stack, f"{stem} {key}" if len(found) > 1 else stem, path)
@@ -142,21 +171,31 @@ def _open(path: Path, kind: str | None, variable: str | None) -> dict[str, Stack
         return matlab.read(path, variable)
     if kind == "TIFF":
         return sidecar.read_tiff(path, variable)
+    if kind == "HDF5 or NetCDF":
+        from napari_mnn.io import cubes
+
+        return cubes.read(path, variable)
+    if kind == INSTRUMENT:
+        return rosetta.read(path, variable)
     if kind is not None:
         return _READERS[kind](path)
     if path.is_dir():
         return {"": _sequence(path, variable)}
+    if rosetta.readers(path):  # such as Horiba's .xml and Hamamatsu's .img
+        with suppress(Exception):
+            return rosetta.read(path, variable)
     if path.suffix.lower() in (".hdr", *envi.DATA_SUFFIXES):
         return envi.read(path)  # which says what is amiss
     raise BadFileError(
-        f"{path.name} is not in a format that can be read: ENVI, TIFF, MATLAB, Zarr or NPY."
+        f"{path.name} is not in a format that can be read: TIFF, ENVI, Zarr, HDF5, NetCDF, MRC, "
+        "ND2, CZI, LIF, MATLAB, NPY, or a map that RosettaSciIO reads."
     )
 
 
 def _finished(stack: Stack, name: str, path: Path) -> Stack:
     if len(stack.data.shape) < 2 or 0 in stack.data.shape:
         raise BadFileError(f"{path.name} holds an array of shape {stack.data.shape}, not an image.")
-    files = stack.metadata.get("source_files", [path])
+    files = stack.metadata.get("source_files") or [path]
     sources = list(dict.fromkeys(str(Path(file).absolute()) for file in files))
     return replace(stack, name=name, metadata=stack.metadata | {"source_files": sources})
 

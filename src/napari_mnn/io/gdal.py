@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.io.axes import letters
+from napari_mnn.io.extras import library
 from napari_mnn.io.lazy import Stacked
 from napari_mnn.io.stack import Stack
 
@@ -18,20 +19,10 @@ _CACHE_BYTES = 64 << 20  # GDAL's own default is 5% of the machine's memory
 _FILTERS = threading.Lock()  # the warning filters belong to the process
 
 
-def _rasterio() -> Any:
-    try:
-        import rasterio
-    except ImportError as error:
-        raise ImportError(
-            'ENVI and GeoTIFF files need rasterio. Install it with: pip install "napari-mnn[geo]"'
-        ) from error
-    return rasterio
-
-
 @contextmanager
 def opened(path: Path, mode: str = "r", *, sidecars: bool = True, **profile: Any) -> Iterator[Any]:
     """Open a rasterio dataset. `sidecars` says whether ``.aux.xml`` files take part."""
-    rasterio = _rasterio()
+    rasterio = library("rasterio")
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_PAM_ENABLED=sidecars):
         with _FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
@@ -67,7 +58,7 @@ def describe(dataset: Any) -> dict[str, Any]:
 
 def arrange(stack: Stack) -> Stack:
     """Return the stack as bands × rows × columns, or refuse it."""
-    _rasterio()
+    library("rasterio")
     return bands_first(stack)
 
 
@@ -97,7 +88,7 @@ def created(path: Path, stack: Stack, dtype: np.dtype[Any], **options: Any) -> I
     if metadata.get("nodata") is not None:
         profile |= nodata(metadata["nodata"], dtype)
     if "transform" in metadata:
-        profile["transform"] = _rasterio().Affine(*metadata["transform"])
+        profile["transform"] = library("rasterio").Affine(*metadata["transform"])
     with opened(path, "w", sidecars=False, **profile, **options) as dataset:
         for key, attribute in (
             ("band_names", "descriptions"),

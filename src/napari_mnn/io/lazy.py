@@ -2,6 +2,8 @@
 
 import math
 import operator
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -70,6 +72,51 @@ class RawArray(LazyArray):
                 mapped = np.memmap(file, self._stored, "r", self._offset, self.shape)
                 values[at : at + count] = mapped[part.start : part.stop : part.step, *box[1:]]
         return values
+
+
+class HeldArray(LazyArray):
+    """Reads through a library's own file object, which each process opens at its first read."""
+
+    chunks: tuple[int, ...] | None = None
+
+    def __init__(
+        self,
+        path: Path,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        opener: Callable[[Path], Any],
+        reader: Callable[[Any, Region], NDArray[Any]],
+    ) -> None:
+        super().__init__(shape, dtype, path)
+        self._path, self._opener, self._reader = path.absolute(), opener, reader
+        self._file: Any = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_file": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def _read(self, box: Region) -> NDArray[Any]:
+        with self._lock:
+            if self._file is None:
+                self._file = self._opener(self._path)
+                weakref.finalize(self, self._file.close)
+            return self._reader(self._file, box)
+
+
+class Taken(LazyArray):
+    """One index of an array's axis."""
+
+    def __init__(self, array: Any, axis: int, index: int) -> None:
+        super().__init__(np.delete(array.shape, axis).tolist(), array.dtype, _file(array))
+        self._array, self._axis, self._index = array, axis, index
+        if chunks := chunks_of(array):
+            self.chunks = (*chunks[:axis], *chunks[axis + 1 :])
+
+    def _read(self, box: Region) -> NDArray[Any]:
+        return read(self._array, (*box[: self._axis], self._index, *box[self._axis :]))
 
 
 class Transposed(LazyArray):

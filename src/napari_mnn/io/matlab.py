@@ -9,27 +9,13 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.regions import Region
 from napari_mnn.io.errors import BadFileError
-from napari_mnn.io.lazy import LazyArray, transposed
+from napari_mnn.io.hdf5 import Hdf5Array
+from napari_mnn.io.lazy import transposed
 from napari_mnn.io.stack import Stack
 
 _WAVELENGTHS = ("wavelengths", "wavelength", "wl", "lambda")
 _SIDES = ("nRow", "nCol")
-
-
-class Hdf5Array(LazyArray):
-    """A v7.3 variable as it is stored, with MATLAB's axes reversed."""
-
-    def __init__(self, path: Path, dataset: h5py.Dataset) -> None:
-        super().__init__(dataset.shape, dataset.dtype, path)
-        self._name = dataset.name
-        if dataset.chunks:
-            self.chunks = dataset.chunks
-
-    def _read(self, box: Region) -> NDArray[Any]:
-        with h5py.File(self.filename, "r") as file:
-            return np.asarray(file[self._name][box])
 
 
 def read(path: Path, variable: str | None = None) -> dict[str, Stack]:

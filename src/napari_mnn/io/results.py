@@ -6,11 +6,11 @@ from typing import Any
 
 from napari_mnn import Result
 from napari_mnn.api import axes_of
-from napari_mnn.io.axes import roles
+from napari_mnn.blocks.labels import roles
 from napari_mnn.io.stack import Stack
 
 PARTS = ("restored", "sparse", "replaced", "noise")
-_NOT_FOR_DIFFERENCES = ("nodata", "band_offsets", "band_colours")
+_NOT_FOR_DIFFERENCES = ("nodata", "band_offsets", "band_colours", "channel_ranges")
 
 
 def labelled(stack: Stack, settings: Mapping[str, Any]) -> Stack:

@@ -30,7 +30,7 @@ _KINDS = {
     **dict.fromkeys(
         ("sensitivity", "strength", "gain", "offset", "weight", "sigma", "tol"), _NUMBER
     ),
-    **dict.fromkeys(("outliers", "defects", "denoise", "keep_dtype"), _SWITCH),
+    **dict.fromkeys(("outliers", "defects", "denoise", "keep_dtype", "fill_nodata"), _SWITCH),
     **dict.fromkeys(("stripes", "device"), _TEXT),
     "nodata": ("a number", lambda value: _NUMBER[1](value) or value in _NOT_FINITE),
     "spatial_axes": _AXES,

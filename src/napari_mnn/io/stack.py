@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from napari_mnn.io.axes import band_axis
+from napari_mnn.blocks.labels import roles
+from napari_mnn.io.axes import band_axis, listed
 from napari_mnn.io.lazy import transposed
 
 _BLANKS = {"axis_labels": "", "scale": 1.0, "units": "", "translate": 0.0}
+CHANNEL_KEYS = "channel_names", "channel_colours", "channel_ranges"
 _PORTABLE = (
     *("wavelengths", "wavelength_units", "fwhm", "band_names", "band_scales", "band_offsets"),
     *("bad_bands", "nodata", "crs", "transform", "envi", "napari_mnn"),
+    *(*CHANNEL_KEYS, "labels", "placement"),
 )
 
 
@@ -37,7 +40,8 @@ class Stack:
     metadata : dict
         Where the file has them: ``wavelengths``, ``wavelength_units``, ``fwhm``, ``band_names``,
         ``bad_bands`` (indices from 0), ``nodata``, ``crs`` (WKT), ``transform`` (six numbers, in
-        rasterio's order) and ``envi`` (the header's other keys). ``source_files`` lists what was
+        rasterio's order) and ``envi`` (the header's other keys); ``channel_names``,
+        ``channel_colours`` (``"#rrggbb"``) and ``channel_ranges``. ``source_files`` lists what was
         read, and no writer replaces those files.
     levels : tuple of array-like
         Smaller copies of `data`, if the file holds a pyramid.
@@ -62,14 +66,17 @@ class Stack:
 
     def transposed(self, order: Sequence[int]) -> Stack:
         """Return the stack with its axes in `order`, without reading it."""
-        per_axis: dict[str, Any] = {
-            name: [getattr(self, name)[axis] for axis in order] for name in _BLANKS
-        }
-        return replace(self, data=transposed(self.data, order), levels=(), **per_axis)
+        return replace(self, data=transposed(self.data, order), levels=(), **self.per_axis(order))
+
+    def per_axis(self, axes: Sequence[int]) -> dict[str, Any]:
+        """Return the labels, scale, units and origin of some axes, as keywords of a `Stack`."""
+        return {name: [getattr(self, name)[axis] for axis in axes] for name in _BLANKS}
 
     def record(self) -> dict[str, Any]:
         """Return what to store beside the values, as plain JSON types."""
-        metadata = {key: self.metadata[key] for key in _PORTABLE if key in self.metadata}
+        metadata = {
+            key: self.metadata[key] for key in _PORTABLE if self.metadata.get(key) is not None
+        }
         record = {name: getattr(self, name) for name in _BLANKS}
         return dict(plain(record | {"shape": self.data.shape, "metadata": metadata}))
 
@@ -84,13 +91,20 @@ class Stack:
 
     def per_band(self, key: str) -> list[Any]:
         """Return a list in the metadata that has one entry a band, or else an empty list."""
-        values = np.asarray(self.metadata.get(key, ())).tolist()
+        values = listed(self.metadata, key)
         bands = self.data.shape[band_axis(self.axis_labels)] if len(self.data.shape) > 2 else 1
         if len(values) not in (0, bands):
             raise ValueError(
                 f"The metadata has {len(values)} {key} for {bands} bands. Correct or remove them."
             )
-        return list(values)
+        return values
+
+    def per_channel(self, key: str) -> list[Any]:
+        """Return a list in the metadata if it has one entry a channel, or else an empty list."""
+        named, values = roles(self.axis_labels), listed(self.metadata, key)
+        if "c" in named:
+            return values if len(values) == self.data.shape[named.index("c")] else []
+        return values if len(values) == 1 and not {"band", "rgb"} & set(named) else []
 
 
 def plain(value: Any) -> Any:

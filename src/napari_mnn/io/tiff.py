@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from napari_mnn.io import geotiff, scanimage, sequence
+from napari_mnn.io import geotiff, scanimage, sequence, tiff_channels
 from napari_mnn.io.errors import warn
 from napari_mnn.io.lazy import RawArray
-from napari_mnn.io.stack import Stack
+from napari_mnn.io.stack import CHANNEL_KEYS, Stack
 from napari_mnn.io.tiff_arrays import (
     PageArray,
     Pages,
@@ -127,7 +127,8 @@ def _read_all(source: Source, file: TiffFile, given: list[Path]) -> dict[str, St
             arrays.append(contiguous(level) or TiffArray(source, level, place, shape, files))
         data, *levels = arrays
         stack = described(data, series.axes, series.keyframe, series_steps(file, number))
-        stack = replace(stack, metadata={"source_files": given + files}, levels=tuple(levels))
+        metadata = tiff_channels.read(file, number) | {"source_files": given + files}
+        stack = replace(stack, metadata=metadata, levels=tuple(levels))
         stacks[str(number)] = _with_record(stack, series.keyframe.tags.valueof(RECORD_TAG))
     return stacks
 
@@ -141,4 +142,6 @@ def _with_record(stack: Stack, tag: Any) -> Stack:
     # ImageJ and OME drop axes of length 1.
     if squeezed and shape != stack.data.shape and isinstance(stack.data, RawArray):
         stack = Stack(stack.data.reshaped(shape), metadata=stack.metadata)
-    return stack.with_record(record)
+    # The record is exact, and says nothing of channels where ImageJ's defaults would.
+    own = {key: value for key, value in stack.metadata.items() if key not in CHANNEL_KEYS}
+    return replace(stack, metadata=own).with_record(record)

@@ -1,5 +1,6 @@
 """The names, steps and units of a TIFF's axes, which each flavour keeps in its own place."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
@@ -65,9 +66,19 @@ def _lsm_steps(lsm: dict[str, Any]) -> Steps:
     return {letter: step for letter, step in steps.items() if step[0] > 0}
 
 
-def _ome_steps(xml: str, number: int) -> Steps:
+@lru_cache(maxsize=1)
+def _ome_images(xml: str) -> list[ElementTree.Element]:
     images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
-    pixels = [image for image in images if image.find("{*}TiffData") is not None][number]
+    return [image for image in images if image.find("{*}TiffData") is not None]
+
+
+def ome_pixels(xml: str, number: int) -> ElementTree.Element:
+    """Return the element that describes a series."""
+    return _ome_images(xml)[number]
+
+
+def _ome_steps(xml: str, number: int) -> Steps:
+    pixels = ome_pixels(xml, number)
     keys = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"}
     return {
         letter: (step, symbol(pixels.get(f"{key}Unit", unit)))

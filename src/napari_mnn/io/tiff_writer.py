@@ -1,13 +1,15 @@
 """Write TIFF: as ImageJ does where that format can hold the stack, and else as OME-TIFF."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_mnn.blocks.labels import roles
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.io import gdal, geotiff
+from napari_mnn.io import gdal, geotiff, tiff_channels
 from napari_mnn.io.axes import letters
 from napari_mnn.io.raw import write_raw
 from napari_mnn.io.stack import Stack
@@ -59,7 +61,7 @@ def write_ome(path: Path, stack: Stack, progress: Callback) -> None:
         key = "TimeIncrement" if letter == "T" else f"PhysicalSize{letter}"
         if letter in "TZYX" and unit in (TIMES if letter == "T" else LENGTHS):
             metadata |= {key: abs(step), f"{key}Unit": unit}
-    _write(path, stack, progress, ome=True, metadata=metadata)
+    _write(path, stack, progress, ome=True, metadata=metadata | tiff_channels.for_ome(stack))
 
 
 def _write(path: Path, stack: Stack, progress: Callback, **flavour: Any) -> None:
@@ -86,6 +88,7 @@ def _write(path: Path, stack: Stack, progress: Callback, **flavour: Any) -> None
 def _imagej(stack: Stack) -> dict[str, Any]:
     steps = _steps(stack)
     metadata: dict[str, Any] = {"axes": "".join(steps)}
+    metadata |= tiff_channels.for_imagej(stack, math.prod(stack.data.shape[:-2]))
     for letter, key in {"X": "unit", "Y": "yunit", "Z": "zunit", "T": "tunit"}.items():
         if letter in steps and (unit := steps[letter][1]) in LENGTHS | TIMES:
             metadata[key] = unit.translate(_ASCII)
@@ -102,7 +105,7 @@ def _steps(stack: Stack) -> dict[str, tuple[float, str]]:
 
 def _is_mapped(stack: Stack) -> bool:
     """Return whether the stack has what only GeoTIFF has a place for, and fits that format."""
-    keys = {"transform", "crs", *(["nodata"] if "band" in stack.axis_labels else [])}
+    keys = {"transform", "crs", *(["nodata"] if "band" in roles(stack.axis_labels) else [])}
     return len(stack.data.shape) <= 3 and not keys.isdisjoint(stack.metadata)
 
 

@@ -22,7 +22,7 @@ NAMES = LENGTHS | TIMES
 _SYMBOLS = {name: symbol for symbol, name in NAMES.items()} | {
     **dict.fromkeys(("um", "μm", "micron", "\\u00b5m"), "µm"),
     **dict.fromkeys(("pixel", "dimensionless"), ""),
-    **{"us": "µs", "sec": "s", "msec": "ms", "hr": "h"},
+    **{"us": "µs", "sec": "s", "msec": "ms", "hr": "h", "pix": ""},
 }
 
 

@@ -8,12 +8,14 @@ import numpy as np
 
 import napari_mnn
 from napari_mnn.blocks.chunks import piece_shape, pieces
+from napari_mnn.blocks.labels import roles
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.io.axes import letters, roles
+from napari_mnn.io import channels
+from napari_mnn.io.axes import letters
 from napari_mnn.io.errors import BadFileError
 from napari_mnn.io.results import labelled, parts
-from napari_mnn.io.stack import Stack
-from napari_mnn.io.units import NAMES, symbol
+from napari_mnn.io.stack import CHANNEL_KEYS, Stack
+from napari_mnn.io.units import LENGTHS, NAMES, TIMES, symbol
 from napari_mnn.storage.layout import STACK_KEY as _RECORD
 
 _CHUNK_BYTES = 2 << 20
@@ -53,7 +55,7 @@ def describe_result(path: Path, like: Stack) -> None:
 def _group(group: Any, prefix: str = "") -> dict[str, Stack]:
     attributes: Any = group.attrs.get("ome", group.attrs)
     if "multiscales" in attributes:
-        return {prefix.rstrip("/"): _ome(group, attributes["multiscales"][0])}
+        return {prefix.rstrip("/"): _ome(group, attributes)}
     found: dict[str, Stack] = {}
     for name in sorted(child.name for child in _folder(group).iterdir() if child.is_dir()):
         member = group.get(name)
@@ -75,7 +77,8 @@ def _array(array: Any) -> Stack:
     return stack.with_record(array.attrs.get(_RECORD))
 
 
-def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
+def _ome(group: Any, attributes: Any) -> Stack:
+    multiscale = attributes["multiscales"][0]
     data, *levels = (group[dataset["path"]] for dataset in multiscale["datasets"])
     axes = multiscale.get("axes", "tczyx"[-data.ndim :])  # before 0.4: names alone, or nothing
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
@@ -89,11 +92,43 @@ def _ome(group: Any, multiscale: dict[str, Any]) -> Stack:
         axis_labels=_labels(axes),
         scale=tuple(scale),
         units=tuple(symbol(axis.get("unit")) for axis in axes),
+        metadata=_channels(attributes) | ({"labels": True} if "image-label" in attributes else {}),
         translate=tuple(translate),
         levels=tuple(levels),
     )
-    recorded = stack.with_record(data.attrs.get(_RECORD))
+    recorded = stack
+    if record := data.attrs.get(_RECORD):  # which has no stand-ins for what was not known
+        recorded = replace(stack, metadata={}).with_record(record)
     return replace(stack, axis_labels=recorded.axis_labels, metadata=recorded.metadata)
+
+
+def _channels(attributes: Any) -> dict[str, Any]:
+    found = attributes.get("omero", {}).get("channels", ())
+    windows = (channel.get("window", {}) for channel in found)
+    return channels.described(
+        (channel.get("label") for channel in found),
+        (channels.rgb(channel["color"]) if channel.get("color") else None for channel in found),
+        ((window.get("start"), window.get("end")) for window in windows),
+    )
+
+
+def _omero(stack: Stack) -> dict[str, Any]:
+    """Return how to show the channels. The specification wants a colour and a window for each."""
+    names, colours, ranges = map(stack.per_channel, CHANNEL_KEYS)
+    dtype, listed = np.dtype(stack.data.dtype), []
+    for index in range(max(map(len, (names, colours, ranges)))):
+        whole = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1)
+        start, end = ranges[index] if ranges else whole
+        window = {
+            "start": start,
+            "end": end,
+            "min": min(start, whole[0]),
+            "max": max(end, whole[1]),
+        }
+        colour = colours[index] if colours else channels.COMPOSITE[index % len(channels.COMPOSITE)]
+        channel = {"color": colour[1:7].upper(), "window": window, "active": True}
+        listed.append(channel | ({"label": names[index]} if names else {}))
+    return {"omero": {"channels": listed}} if listed else {}
 
 
 def _labels(axes: list[dict[str, Any]]) -> tuple[str, ...]:
@@ -117,10 +152,10 @@ def write(path: Path, stack: Stack, progress: Callback) -> None:
 
 def arrange_ome(stack: Stack) -> Stack:
     """Return the stack in OME-Zarr's order, time, channel, z, y, x, or refuse it."""
-    named = letters(stack.axis_labels, _OME_ORDER).replace("S", "C")
-    if not named or named.count("C") > 1:
+    named = _letters(stack).replace("S", "C")
+    if not {"Y", "X"} <= set(named) or named.count("C") > 1:
         raise ValueError(
-            "OME-Zarr holds one axis each of time, channel, z, y and x, and this stack has the "
+            "OME-Zarr holds y and x, and one axis each of time, channel and z. This stack has the "
             f"axes {stack.axis_labels}. Save it as .zarr."
         )
     labels = tuple("c" if label.startswith("rgb") else label for label in stack.axis_labels)
@@ -128,14 +163,21 @@ def arrange_ome(stack: Stack) -> Stack:
     return replace(stack, axis_labels=labels).transposed(order)
 
 
+def _letters(stack: Stack) -> str:
+    """An axis without a name is time if its unit is one of time."""
+    axes = zip(stack.axis_labels, roles(stack.axis_labels), stack.units, strict=True)
+    labels = [label if role or symbol(unit) not in TIMES else "t" for label, role, unit in axes]
+    return letters(labels, _OME_ORDER)
+
+
 def write_ome(path: Path, stack: Stack, progress: Callback) -> None:
     """Write an arranged stack as OME-Zarr 0.5, at full resolution only."""
     import zarr
 
-    names = list(letters(stack.axis_labels, _OME_ORDER).lower())
+    names = list(_letters(stack).lower())
     axes = [
         {"name": name, "type": _TYPES.get(name, "space")}
-        | ({"unit": NAMES[unit]} if unit in NAMES else {})
+        | ({"unit": NAMES[unit]} if unit in {"t": TIMES, "c": ()}.get(name, LENGTHS) else {})
         for name, unit in zip(names, map(symbol, stack.units), strict=True)
     ]
     placement = [
@@ -144,7 +186,8 @@ def write_ome(path: Path, stack: Stack, progress: Callback) -> None:
     ]
     datasets = [{"path": "0", "coordinateTransformations": placement}]
     image = {"name": stack.name, "axes": axes, "datasets": datasets}
-    zarr.create_group(path, attributes={"ome": {"version": "0.5", "multiscales": [image]}})
+    ome = {"version": "0.5", "multiscales": [image], **_omero(stack)}
+    zarr.create_group(path, attributes={"ome": ome})
     _write_array(path / "0", stack, list(names), progress)
 
 

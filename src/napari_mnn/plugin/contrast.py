@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from napari.utils import Colormap
 
+from napari_mnn.blocks.labels import roles
 from napari_mnn.blocks.source import read
 from napari_mnn.io import Stack
-from napari_mnn.io.axes import roles
 
 _SAMPLE_SIZE, _SAMPLE_SIDE = 2**20, 256
 DIVERGING = Colormap(["#3fb4ff", "black", "#ff9a2e"], name="blue-black-orange")

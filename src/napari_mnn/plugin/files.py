@@ -1,52 +1,81 @@
 """napari's reader and writer for the formats of `napari_mnn.io`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import napari
 import numpy as np
 import pint
+from napari.utils.colormaps import ensure_colormap
 
 from napari_mnn import io
-from napari_mnn.io import formats
-from napari_mnn.io.axes import given_label, roles
+from napari_mnn.blocks.labels import roles
+from napari_mnn.io import channels, formats, rosetta
+from napari_mnn.io.axes import given_label
 from napari_mnn.io.lazy import Computed
+from napari_mnn.io.stack import plain
 from napari_mnn.io.units import symbol
 from napari_mnn.plugin.contrast import DIVERGING, centred_limits, file_limits
 from napari_mnn.storage.inputs import files_behind
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+_TRANSFORMS = "rotate", "shear", "affine"
+_COLORMAPS = dict(
+    zip(
+        channels.COMPOSITE,
+        ("red", "green", "blue", "gray", "cyan", "magenta", "yellow"),
+        strict=False,
+    )
+)
+
 
 def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[LayerData]] | None:
     """Return the reader for `path`, or None if it is not ours, as a Radiance ``.hdr`` is not."""
     paths = _paths(path)
-    ours = all(formats.kind_of(path) or formats.is_unfinished(path) for path in paths)
-    return read_layers if ours and len(paths) == 1 else None
+    claims = formats.kind_of, formats.is_unfinished, rosetta.readers
+    return read_layers if len(paths) == 1 and any(claim(paths[0]) for claim in claims) else None
 
 
 def read_layers(path: str | Sequence[str]) -> list[LayerData]:
-    """Return a lazy layer for each image in a file."""
+    """Return a lazy layer for each image in a file, and for each channel of a composite."""
     stacks = formats.read_all(_paths(path)[0])
-    layers = {key: _layer(stack) for key, stack in stacks.items()}
+    layers = {key: list(map(_layer, channels.split(stack))) for key, stack in stacks.items()}
     if {"restored", "sparse", "replaced"} <= stacks.keys():
-        _show_as_result(layers)
-    return list(layers.values())
+        for index in range(len(layers["restored"])):
+            parts = {key: each[index] for key, each in layers.items()}
+            layers["replaced"][index] = _show_as_result(parts)
+    return [layer for each in layers.values() for layer in each]
 
 
 def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    """Write an image layer with its axes and metadata.
+    """Write an image layer with its axes and metadata."""
+    return _write(path, stack_of(data, attributes))
 
-    napari's dialog has asked before it names a file that exists, so that file is replaced,
-    unless a layer was read from it.
+
+def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    """Write a Labels layer so that it opens as one, where it lay."""
+    return _write(path, stack_of(data, attributes, "labels"))
+
+
+def write_channels(path: str, layers: Sequence[LayerData]) -> list[str]:
+    """Write image layers as the channels of one hyperstack."""
+    stacks = [_with_look(stack_of(*layer), layer[1]) for layer in layers]
+    return _write(path, channels.join(channels.in_order(stacks)))
+
+
+def _write(path: str, stack: io.Stack) -> list[str]:
+    """napari's dialog has asked before it names a file that exists, so that file is replaced.
+
+    One that a layer was read from never is.
     """
-    stack = stack_of(data, attributes)
     return list(map(str, io.write(path, stack, Path(path).exists(), inputs=_open_files())))
 
 
-def stack_of(data: Any, attributes: dict[str, Any], *_: str) -> io.Stack:
-    """Return an image layer as a stack, given ``layer.as_layer_data_tuple()``."""
+def stack_of(data: Any, attributes: dict[str, Any], kind: str = "image") -> io.Stack:
+    """Return a layer as a stack, given ``layer.as_layer_data_tuple()``."""
     data = data[0] if attributes.get("multiscale") else data
     colour = len(data.shape) - len(attributes.get("scale", data.shape))
 
@@ -54,15 +83,39 @@ def stack_of(data: Any, attributes: dict[str, Any], *_: str) -> io.Stack:
         values = tuple(attributes.get(key, ()))
         return (*values, *[for_colour] * colour) if values else ()
 
-    return io.Stack(
+    metadata = attributes.get("metadata", {}) | {"labels": kind == "labels" or None}
+    stack = io.Stack(
         data,
         name=attributes.get("name", ""),
         axis_labels=tuple(map(given_label, per_axis("axis_labels", "rgb"))),
         scale=per_axis("scale", 1.0),
         units=tuple(map(symbol, per_axis("units", ""))),
-        metadata=attributes.get("metadata", {}),
+        metadata={
+            key: value
+            for key, value in (metadata | {"placement": _placement(attributes)}).items()
+            if value is not None
+        },
         translate=per_axis("translate", 0.0),
     )
+    is_channel = "channel" in metadata and kind == "image" and "colormap" in attributes
+    return _with_look(stack, attributes) if is_channel else stack
+
+
+def _placement(attributes: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the rotation, shear and affine, unless they leave the layer where it is."""
+    found = {key: np.array(attributes[key]) for key in _TRANSFORMS if key in attributes}
+    moved = any(
+        np.any(value != (0 if key == "shear" else np.eye(len(value))))
+        for key, value in found.items()
+    )
+    return plain(found | {"axis_labels": attributes["axis_labels"]}) if moved else None
+
+
+def _with_look(stack: io.Stack, attributes: dict[str, Any]) -> io.Stack:
+    """Note a layer's brightest colour and its contrast limits, as those of a channel."""
+    brightest = np.round(255 * ensure_colormap(attributes["colormap"]).map([1.0])[0])
+    look = channels.described((), [brightest], [attributes["contrast_limits"]])
+    return replace(stack, metadata=stack.metadata | look)
 
 
 def _paths(path: str | Sequence[str]) -> list[Path]:
@@ -82,9 +135,22 @@ def _layer(stack: io.Stack) -> LayerData:
         "translate": stack.translate[:ndim],
         "units": [_known(unit) for unit in stack.units[:ndim]],
     }
-    if not (rgb and stack.data.dtype == np.uint8) and (limits := file_limits(stack)):
+    data = [stack.data, *stack.levels] if stack.levels else stack.data
+    placement = stack.metadata.get("placement", {})
+    if list(map(given_label, placement.get("axis_labels", ()))) == list(stack.axis_labels[:ndim]):
+        keywords |= {key: np.array(placement[key]) for key in _TRANSFORMS}  # no axis has moved
+    if stack.metadata.get("labels") and stack.data.dtype.kind in "biu" and not rgb:
+        del keywords["rgb"]
+        return data, keywords, "labels"
+    if ranges := stack.per_channel("channel_ranges"):
+        keywords["contrast_limits"] = np.min(ranges), np.max(ranges)
+    elif not (rgb and stack.data.dtype == np.uint8) and (limits := file_limits(stack)):
         keywords["contrast_limits"] = limits
-    return [stack.data, *stack.levels] if stack.levels else stack.data, keywords, "image"
+    if len(colours := stack.per_channel("channel_colours")) == 1:
+        keywords["colormap"] = _COLORMAPS.get(colours[0], colours[0])
+    if stack.metadata.get("channel"):
+        keywords["blending"] = "additive"
+    return data, keywords, "image"
 
 
 def _known(unit: str) -> str:
@@ -93,8 +159,8 @@ def _known(unit: str) -> str:
     return unit if known else "pixel"
 
 
-def _show_as_result(layers: dict[str, LayerData]) -> None:
-    """Leave only the restored layer visible, as the widget does."""
+def _show_as_result(layers: dict[str, LayerData]) -> LayerData:
+    """Leave only the restored layer visible, as the widget does. Returns the replaced one."""
     limits = layers["restored"][1].get("contrast_limits", (0.0, 1.0))
     for part in layers.keys() & {"sparse", "noise"}:
         data, keywords, _ = layers[part]
@@ -103,8 +169,9 @@ def _show_as_result(layers: dict[str, LayerData]) -> None:
             keywords["colormap"] = DIVERGING
     data, keywords, _ = layers["replaced"]
     data = data.any(axis=-1) if keywords.pop("rgb") else data
-    keywords.pop("contrast_limits", None)
-    layers["replaced"] = Computed(np.uint8, data), keywords | {"visible": False}, "labels"
+    for key in ("contrast_limits", "colormap", "blending"):
+        keywords.pop(key, None)
+    return Computed(np.uint8, data), keywords | {"visible": False}, "labels"
 
 
 def _open_files() -> list[str | Path]:

@@ -10,7 +10,8 @@ from napari_mnn import TASKS, Result
 from napari_mnn.api import MASKS, axes_of
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.source import conform_mask
-from napari_mnn.io import Stack, steering
+from napari_mnn.io import Stack, channels, steering
+from napari_mnn.io.lazy import Taken
 from napari_mnn.io.settings import defaults
 from napari_mnn.io.zarrs import describe_result
 from napari_mnn.plugin.arrays import (
@@ -50,7 +51,10 @@ class InputLayer:
 
     def as_stack(self, image: Any) -> Stack:
         """Return the layer as a file would hold it."""
-        return stack_of(image, self.placement.keywords() | {"metadata": self.metadata})
+        return stack_of(
+            image,
+            self.placement.keywords() | self.look | {"name": self.name, "metadata": self.metadata},
+        )
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,18 @@ class Job:
         if store:
             check_spares(store, [self.reference])
         result = TASKS[self.task](self.image, **self.options, progress=progress)
-        if store and len(self.sources) == 1:
-            describe_result(store, self.sources[0].as_stack(self.image))
+        if store:
+            describe_result(store, self.as_stack())
         return result
+
+    def as_stack(self) -> Stack:
+        """Return the image as a file would hold it."""
+        if len(self.sources) == 1:
+            return self.sources[0].as_stack(self.image)
+        last = len(self.axes.shape) - 1
+        parts = [each.as_stack(Taken(self.image, last, i)) for i, each in enumerate(self.sources)]
+        joined = channels.join(parts)
+        return joined.transposed([*range(last - 2), last - 1, last, last - 2])
 
 
 def reference_array(layers: Sequence[Image], shape: tuple[int, ...]) -> Any:

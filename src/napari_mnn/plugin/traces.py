@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.source import read
-from napari_mnn.io.axes import band_axis, given_label
+from napari_mnn.io.axes import band_axis, given_label, listed
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import Run
 
@@ -18,10 +18,12 @@ def stack_positions(job: Job) -> tuple[NDArray[Any], str]:
     if axis is None:
         return np.zeros(1), "plane"
     length, physical = job.axes.shape[axis], source.placement.physical
-    wavelengths = source.metadata.get("wavelengths", ())
+    wavelengths = listed(source.metadata, "wavelengths")
     if len(wavelengths) == length and band_axis(physical.axis_labels) == axis:
         units = source.metadata.get("wavelength_units")
-        return np.asarray(wavelengths, float), f"wavelength ({units})" if units else "wavelength"
+        name = given_label(physical.axis_labels[axis])
+        name = "wavelength" if name.lower() in ("", "band", "bands", "c", "plane") else name
+        return np.asarray(wavelengths, float), f"{name} ({units})" if units else name
     if axis >= physical.ndim:
         return np.arange(length), "colour"
     name = axis_name(physical.axis_labels, axis)

@@ -12,6 +12,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QAbstractItemView, QWidget
 
 from napari_mnn.blocks.sink import fits_in_memory
+from napari_mnn.io.axes import listed
 from napari_mnn.plugin.arrays import full_resolution
 from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import KINDS, is_preview
@@ -212,6 +213,6 @@ def _file_notes(metadata: dict[str, Any]) -> list[str]:
     notes = []
     if metadata.get("nodata") is not None:
         notes.append(f"The file's no-data value is {metadata['nodata']}.")
-    if count := len(metadata.get("bad_bands", ())):
+    if count := len(listed(metadata, "bad_bands")):
         notes.append(f"The file's bad bands ({count}) are left as they are.")
     return notes

@@ -94,6 +94,10 @@ def _scene_fields() -> dict[str, Any]:
             label="No-data",
             tooltip="Values equal to this are outside the scene: neither used nor changed.",
         ),
+        "fill_nodata": CheckBox(
+            text="Fill no-data inside the scene",
+            tooltip="Fill holes and lines of no-data. The border around the scene stays.",
+        ),
         "channel_axis": AxisChoice(
             none="colour, if any",
             label="Channel axis",
