@@ -78,7 +78,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for path in (*made(Path(folder)), *given):
             theirs = LIBRARIES.get(path.suffix, with_rosettasciio)
-            readers = (lambda p=path: np.asarray(io.read(p).data)), (lambda p=path, f=theirs: f(p))
+            readers = (lambda p=path: io.read(p).data[...]), (lambda p=path, f=theirs: f(p))
             times = [[timeit.timeit(each, number=1) for each in readers] for _ in range(7)]
             ours, library = np.min(times, axis=0)
             row(path.name, f"{readers[0]().nbytes / 1e6:.3g}", f"{ours / library:.2f}")

@@ -103,10 +103,7 @@ def test_nd2_frames_go_on_their_axes(tmp_path, monkeypatch, frames):
         sizes, shape, dtype = dict(zip("TZCYX", VALUES.shape, strict=True)), VALUES.shape, "u2"
         attributes, metadata = Fields(sequenceCount=frames), Fields(channels=[channel] * 2)
         experiment = (Fields(type="TimeLoop", parameters=period),)
-        __init__ = __exit__ = close = lambda *_: None
-
-        def __enter__(self):
-            return self
+        __init__ = close = lambda *_: None
 
         def voxel_size(self):
             return 0.2, 0.2, 1.0

@@ -4,7 +4,8 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -74,36 +75,45 @@ class RawArray(LazyArray):
         return values
 
 
+class Held:
+    """A library's own file object, for one thread at a time. Another process opens its own."""
+
+    def __init__(self, path: Path, opener: Callable[[Path], Any]) -> None:
+        self.path, self._opener = path.absolute(), opener
+        self._file: Any = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Held, (self.path, self._opener)
+
+    @contextmanager
+    def file(self) -> Iterator[Any]:
+        """Yield the file. It is closed when this object is freed."""
+        with self._lock:
+            if self._file is None:
+                self._file = self._opener(self.path)
+                weakref.finalize(self, self._file.close)
+            yield self._file
+
+
 class HeldArray(LazyArray):
-    """Reads through a library's own file object, which each process opens at its first read."""
+    """An array whose boxes `reader` takes from a held file."""
 
     chunks: tuple[int, ...] | None = None
 
     def __init__(
         self,
-        path: Path,
+        held: Held,
         shape: Sequence[int],
         dtype: DTypeLike,
-        opener: Callable[[Path], Any],
         reader: Callable[[Any, Region], NDArray[Any]],
     ) -> None:
-        super().__init__(shape, dtype, path)
-        self._path, self._opener, self._reader = path.absolute(), opener, reader
-        self._file: Any = None
-        self._lock = threading.Lock()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_file": None, "_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        super().__init__(shape, dtype, held.path)
+        self._held, self._reader = held, reader
 
     def _read(self, box: Region) -> NDArray[Any]:
-        with self._lock:
-            if self._file is None:
-                self._file = self._opener(self._path)
-                weakref.finalize(self, self._file.close)
-            return self._reader(self._file, box)
+        with self._held.file() as file:
+            return self._reader(file, box)
 
 
 class Taken(LazyArray):

@@ -14,7 +14,7 @@ from napari_mnn.io import channels
 from napari_mnn.io.dimensions import Dimension, assemble
 from napari_mnn.io.errors import BadFileError, check_length, warn
 from napari_mnn.io.extras import library
-from napari_mnn.io.lazy import HeldArray
+from napari_mnn.io.lazy import Held, HeldArray
 from napari_mnn.io.stack import Stack
 
 _NAMES = {
@@ -40,8 +40,8 @@ def _stack(
 
 def read_nd2(path: Path) -> dict[str, Stack]:
     """Open an ND2 file, with its stage positions on an axis of their own."""
-    opener = library("nd2").ND2File
-    with opener(path) as file:
+    held = Held(path, library("nd2").ND2File)
+    with held.file() as file:
         sizes, dtype = dict(file.sizes), file.dtype
         loops = [length for letter, length in sizes.items() if letter not in "CYXS"]
         if (frames := file.attributes.sequenceCount) < math.prod(loops):  # nd2 would give zeros
@@ -58,7 +58,7 @@ def read_nd2(path: Path) -> dict[str, Stack]:
         found = [each.channel for each in listed]
     coordinates = {letter: step * np.arange(sizes.get(letter, 1)) for letter, step in steps.items()}
     metadata = channels.described([each.name for each in found], [each.color for each in found])
-    data = HeldArray(path, list(sizes.values()), dtype, opener, partial(_nd2_box, len(loops)))
+    data = HeldArray(held, list(sizes.values()), dtype, partial(_nd2_box, len(loops)))
     data.chunks = (1,) * len(loops) + data.shape[len(loops) :]
     return {"": _stack(data, sizes, coordinates, metadata)}
 
@@ -73,11 +73,11 @@ def _nd2_box(loops: int, file: Any, box: Region) -> NDArray[Any]:
 
 def read_czi(path: Path) -> dict[str, Stack]:
     """Return the scenes of a CZI file by their number, with mosaics stitched."""
-    opener, stacks = library("czifile").CziFile, {}
-    with opener(path) as file:
+    held, stacks = Held(path, library("czifile").CziFile), {}
+    with held.file() as file:
         for number, scene in file.scenes.items():
             shape = _czi_shape(path, scene)
-            data = HeldArray(path, shape, scene.dtype, opener, partial(_czi_box, number))
+            data = HeldArray(held, shape, scene.dtype, partial(_czi_box, number))
             data.chunks = tuple(scene.subblock_sizes.get(letter, 1) for letter in scene.dims)
             colours = [each.get("Color") for each in scene.channels.values()]  # as #aarrggbb
             rgbs = [colour and channels.rgb(colour[-6:]) for colour in colours]
@@ -127,15 +127,16 @@ def _czi_box(number: int, file: Any, box: Region) -> NDArray[Any]:
 
 def read_lif(path: Path) -> dict[str, Stack]:
     """Return the images of a LIF file by their name."""
-    opener, stacks = partial(library("liffile").LifFile, memmap=True), dict[str, Stack]()
-    with opener(path) as file:
+    held = Held(path, partial(library("liffile").LifFile, memmap=True))
+    stacks: dict[str, Stack] = {}
+    with held.file() as file:
         for number, image in enumerate(file.images):
             if image.is_flim or image.memory_block.size < image.nbytes:
                 why = "is raw FLIM data" if image.is_flim else "was not acquired in full"
                 warn(f"{image.path} in {path.name} {why}, and is left out.")
             elif image.ndim > 1:
                 check_length(path, image.memory_block.offset + image.nbytes)
-                data = HeldArray(path, image.shape, image.dtype, opener, partial(_lif_box, number))
+                data = HeldArray(held, image.shape, image.dtype, partial(_lif_box, number))
                 name = image.path + f" {number}" * (image.path in stacks)
                 stacks[name] = _stack(data, image.dims, image.coords, _lif_channels(image))
     return stacks

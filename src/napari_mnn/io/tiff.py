@@ -7,20 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-import numpy as np
-
 from napari_mnn.io import geotiff, scanimage, sequence, tiff_channels
 from napari_mnn.io.errors import warn
 from napari_mnn.io.lazy import RawArray
 from napari_mnn.io.stack import CHANNEL_KEYS, Stack
 from napari_mnn.io.tiff_arrays import (
     PageArray,
-    Pages,
     Source,
     TiffArray,
     check_pages,
     check_series,
     contiguous,
+    paged,
 )
 from napari_mnn.io.tiff_axes import described, series_steps
 
@@ -104,10 +102,8 @@ def _appended(path: Path, file: TiffFile) -> Stack | None:
     blocks = []
     for number, series in enumerate(file.series):
         check_series(path, series)
-        data: Any = contiguous(series)
-        if data is None:  # a `TiffArray` for each block would go through the whole file for each
-            index = np.arange(len(series)).reshape(series.shape[: -series.keyframe.ndim])
-            data = PageArray([Pages.of(list(series))], index)
+        # A `TiffArray` for each block would go through the whole file for each.
+        data = contiguous(series) or PageArray.of(series)
         if data.shape != series.shape:
             return None
         blocks.append(described(data, series.axes, series.keyframe, series_steps(file, number)))
@@ -124,7 +120,8 @@ def _read_all(source: Source, file: TiffFile, given: list[Path]) -> dict[str, St
         for index, level in enumerate(series.levels):
             shape = [cut.get(axis, length) for axis, length in enumerate(level.shape)]
             place = number, index
-            arrays.append(contiguous(level) or TiffArray(source, level, place, shape, files))
+            simple = contiguous(level) or (None if cut else paged(level))
+            arrays.append(simple or TiffArray(source, level, place, shape, files))
         data, *levels = arrays
         stack = described(data, series.axes, series.keyframe, series_steps(file, number))
         metadata = tiff_channels.read(file, number) | {"source_files": given + files}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tifffile import TiffFile
 
 _OPENING = threading.Lock()
+_PAGE_BYTES = 16 << 20  # a larger page is decoded strip by strip
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class TiffArray(LazyArray):
         self._source, self._place = source, place
         self.files = files  # where `files_behind` finds them
         page = series.keyframe
-        self._chunkmode = "strile" if page.is_tiled or page.nbytes > 16 << 20 else "page"
+        self._chunkmode = "strile" if page.is_tiled or page.nbytes > _PAGE_BYTES else "page"
         with series.aszarr(level=0, chunkmode=self._chunkmode) as store:
             self.chunks = _as_zarr(store).chunks
         self._array: Any = None
@@ -109,6 +110,12 @@ class PageArray(LazyArray):
         self._starts = np.cumsum([0, *map(len, parts)])
         self.chunks = (1,) * index.ndim + parts[0].shape
 
+    @classmethod
+    def of(cls, series: Any) -> PageArray:
+        """Return a series whose pages are all there, in one file."""
+        index = np.arange(len(series)).reshape(series.shape[: -series.keyframe.ndim])
+        return cls([Pages.of(list(series))], index)
+
     def _read(self, box: Region) -> NDArray[Any]:
         from tifffile import TiffFrame, TiffPage
 
@@ -138,6 +145,16 @@ def contiguous(series: Any) -> RawArray | None:
         return None
     dtype = series.keyframe.parent.byteorder + series.dtype.char
     return RawArray(_file_of(series.keyframe), series.shape, dtype, series.dataoffset)
+
+
+def paged(series: Any) -> PageArray | None:
+    """Return a series of like, moderate pages, which is quicker to read without Zarr."""
+    page = series.keyframe
+    plain = series.kind in ("shaped", "uniform", "imagej", "ome") and not series.is_multifile
+    whole = not page.is_tiled and page.nbytes <= _PAGE_BYTES and page.jpegtables is None
+    fits = series.shape[-page.ndim :] == page.shape and len(series) * page.size == series.size
+    alike = plain and whole and fits and all(each.keyframe is page for each in series)
+    return PageArray.of(series) if alike else None
 
 
 def _file_of(page: Any) -> Path:
