@@ -199,15 +199,16 @@ def test_settings_save_and_load(viewer, dock, spiky, choose_file, tmp_path):
     widget = dock()
     settings, path = widget.form.settings, tmp_path / "settings.json"
     options = {"axis": 2, "operator": [[1, -2, 1]], "tol": 1.25e-5, "spatial_axes": (0, 1)}
+    unchanged = {"device": "cpu", "fill_nodata": False}
     choose_file(path)
     save_settings(path, "rpca", options)
     widget.load_button.click()
-    assert (settings.task.value, settings.options()) == ("rpca", options | {"device": "cpu"})
+    assert (settings.task.value, settings.options()) == ("rpca", options | unchanged)
     widget.save_button.click()
     settings.load()
     assert "tol" not in settings.options()
     widget.load_button.click()
-    assert settings.options() == options | {"device": "cpu"}
+    assert settings.options() == options | unchanged
     for change, words in [
         ({"version": 99}, "Update napari-mnn"),
         ({"options": {"axis": 5}}, "3 axes"),
@@ -217,7 +218,7 @@ def test_settings_save_and_load(viewer, dock, spiky, choose_file, tmp_path):
         widget.load_button.click()
         path.write_text(document)
         assert words in widget.status.text()
-        assert settings.options() == options | {"device": "cpu"}
+        assert settings.options() == options | unchanged
 
 
 def test_the_form_is_short_has_tooltips_and_fits_a_laptop(viewer, dock, qtbot, spiky):
