@@ -4,7 +4,6 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -137,7 +136,9 @@ def restore(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore, keep=keep)
+    source = Source.checked(
+        image, axes, nodata, fill_nodata, missing=missing, ignore=ignore, keep=keep
+    )
     source = source.near_zero()
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
@@ -236,7 +237,7 @@ def rpca(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
+    source = Source.checked(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
     settings = _stopping(tol, max_num_iter)
     settings["weight"] = None if weight is None else number("weight", weight)
     method = Convex(
@@ -291,7 +292,7 @@ def complete(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    source = _source(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
+    source = Source.checked(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
     settings = _stopping(tol, max_num_iter)
     for name, value in (("sigma", sigma), ("weight", weight)):
         settings[name] = None if value is None else number(name, value, inclusive=True)
@@ -329,11 +330,6 @@ def convex_tile(axes: Axes) -> tuple[int, ...]:
     if axes.channels * depth * math.prod(space) > WHOLE_VALUES:
         space = [round(4096 ** (1 / len(space)))] * len(space)
     return (depth, *space)
-
-
-def _source(image: Any, axes: Axes, nodata: float | None, fill: bool, **masks: Any) -> Source:
-    source = Source.checked(image, axes, nodata, **masks)
-    return replace(source, fill_nodata=flag("fill_nodata", fill))
 
 
 def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, device: str) -> Task:

@@ -1,6 +1,5 @@
 """The error of a restoration on observed values that were hidden from it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,8 +53,8 @@ def held_out_error(
     run = TASKS[task]
     axes = axes_of(image.shape, options)
     masks = {"missing": missing, "ignore": options.get("ignore"), "keep": options.get("keep")}
-    source = Source.checked(image, axes, options.get("nodata"), **masks)
-    source = replace(source, fill_nodata=options.get("fill_nodata", False))
+    nodata, fill_nodata = options.get("nodata"), options.get("fill_nodata", False)
+    source = Source.checked(image, axes, nodata, fill_nodata, **masks)
     crop = max((source.block(*_window(axes, place)) for place in CROP_PLACES), key=_usefulness)
     if crop.observed.sum() < 2:
         raise ValueError("Too few values are observed in the crops tried to hide any of them.")

@@ -1,12 +1,12 @@
 """The border around a scene: pixels without a value in any plane, joined to the image's edge."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from napari_mnn.blocks.regions import Region
 from napari_mnn.blocks.source import SLAB_VALUES, Mask, Source
+from napari_mnn.blocks.workers import Site
 from napari_mnn.solver.arrays import split
 
 WIDEST_LINE = 8
@@ -16,9 +16,7 @@ CHANCE = 1e-12
 """A patch on the edge is no border if scattered gaps would make it with more than this chance."""
 
 
-def find_border(
-    source: Source, problem: tuple[int, ...], tick: Callable[[], object]
-) -> Mask | None:
+def find_border(site: Site, source: Source, problem: tuple[int, ...]) -> Mask | None:
     """Over space: what lies outside the scene. Without a border, only one plane's rim is read."""
     length, *space = source.axes.extent
     whole = tuple(slice(0, n) for n in space)
@@ -27,10 +25,10 @@ def find_border(
         return None
     blank = np.ones(space, bool)
     slabs = source.axes.channels * blank.size / SLAB_VALUES  # in one plane
-    for planes in split(length, min(length, math.ceil(length * slabs))):
-        for rows in split(space[0], min(space[0], math.ceil(slabs))):
+    for planes in split(length, math.ceil(length * slabs)):
+        for rows in split(space[0], math.ceil(slabs)):
             blank[rows] &= _blank(source, problem, (planes, rows, *whole[1:]))
-            tick()
+            site.tick()
         if not any(blank[side].any() for side in _sides(whole)):
             return None
     return None if blank.all() else _outside(blank)

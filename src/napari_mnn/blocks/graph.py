@@ -20,7 +20,7 @@ from napari_mnn.blocks.progress import Callback, Progress
 from napari_mnn.blocks.reach import workers_reach
 from napari_mnn.blocks.sink import StoreSink
 from napari_mnn.blocks.solve import Job, solve_block
-from napari_mnn.blocks.source import Mask, Source
+from napari_mnn.blocks.source import Source
 from napari_mnn.blocks.spool import read_once
 from napari_mnn.blocks.tally import Tally, total
 from napari_mnn.blocks.task import Survey
@@ -79,20 +79,17 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
         if runner is None:
             runner = site = stack.enter_context(threads(progress, client))
 
-        def each(function: Callable[..., None], array: Any, items: Iterable[Any]) -> None:
+        def each(function: Callable[..., Any], value: Any, items: Iterable[Any]) -> Any:
             plan = Builder(site)
-            shared = plan.data(array)
+            shared = plan.data(value)
             keys = [plan.task(function, plan.site, shared, item).key for item in items]
-            runner.run(plan.graph, keys)
+            return runner.run(plan.graph, keys)
 
         block = job.source.axes.shape_of(job.tiling.block)
         once = partial(read_once, block=block, scratch=scratch, each=each, here=runner is site)
         job = replace(job, source=job.source.mapped(once))
         if job.source.may_have_border:
-            plan = Builder(site)
-            shared = plan.data(job.source)
-            keys = [plan.task(_border, plan.site, shared, problem).key for problem in problems]
-            borders = zip(problems, runner.run(plan.graph, keys), strict=True)
+            borders = zip(problems, each(find_border, job.source, problems), strict=True)
             known = {problem: border for problem, border in borders if border is not None}
             job = replace(job, source=replace(job.source, borders=known))
 
@@ -114,10 +111,6 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
     if not tally.observed:
         raise ValueError(overview.NOTHING_OBSERVED.format(""))
     return tally, found
-
-
-def _border(site: Site, source: Source, problem: Problem) -> Mask | None:
-    return find_border(source, problem, site.tick)
 
 
 def build(

@@ -31,12 +31,13 @@ class Plan:
 
 def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
     """Look at every input, without reading its values. A bad one fails in its turn."""
-    places = {
-        path: place for given in arguments.inputs for path, place in _search(given, arguments)
-    }
-    paths = list(places)
+    places, folders = dict[Path, Path](), set[Path]()
+    for given in arguments.inputs:
+        searched = list(_folders(given, arguments))
+        places.update(_search(given, searched, arguments))
+        folders.update(searched)
     inputs, shapes, files, in_sets = [], {}, set(), set[Path]()
-    for path in {_identity(path): path for path in paths}.values():
+    for path in {_identity(path): path for path in places}.values():
         if path.resolve() in in_sets:  # each file of an OME set stands for the whole set
             continue
         inputs.append(path)
@@ -46,7 +47,6 @@ def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
         if axes:
             shapes[path] = axes
     taken = {*files, *(path.resolve() for path in (*inputs, arguments.output))}
-    folders = {folder for given in arguments.inputs for folder in _folders(given, arguments)}
     listed = {path for folder in folders for path in folder.iterdir()} - folders
     passed_over = sorted(path for path in listed if path.resolve() not in taken)
     outputs = _outputs({path: places[path] for path in inputs}, arguments)
@@ -131,10 +131,12 @@ def _folders(path: Path, arguments: argparse.Namespace) -> Iterator[Path]:
                 yield from _folders(inner, arguments)
 
 
-def _search(given: Path, arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
+def _search(
+    given: Path, folders: list[Path], arguments: argparse.Namespace
+) -> list[tuple[Path, Path]]:
     """Return the inputs that a path stands for, each with the subfolder of its result."""
     found = []
-    for folder in _folders(given, arguments):
+    for folder in folders:
         place, images = folder.relative_to(given), formats.images_in(folder)
         if arguments.sequence:
             found += [(folder, place.parent)] * bool(images)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from napari_mnn.blocks.labels import roles
-from napari_mnn.io.lazy import Stacked, Taken
-from napari_mnn.io.stack import CHANNEL_KEYS, Stack
+from napari_mnn.io.lazy import Taken
+from napari_mnn.io.stack import CHANNEL_KEYS, Stack, stacked
 
 COMPOSITE = ("#ff0000", "#00ff00", "#0000ff", "#ffffff", "#00ffff", "#ff00ff", "#ffff00", "#ffffff")
 """ImageJ's colours for a composite, which has at most this many channels."""
@@ -64,8 +64,8 @@ def in_order(channels: Sequence[Stack]) -> Sequence[Stack]:
     return sorted(channels, key=lambda stack: stack.metadata["channel"])
 
 
-def join(channels: Sequence[Stack]) -> Stack:
-    """Return stacks of one shape as the channels of one, on an axis before the last two."""
+def join(channels: Sequence[Stack], axis: int = -3) -> Stack:
+    """Return stacks of one shape as the channels of one, along a new `axis`."""
     first = channels[0]
     metadata = {k: v for k, v in first.metadata.items() if k not in (*CHANNEL_KEYS, "channel")}
     for key in CHANNEL_KEYS:
@@ -74,18 +74,10 @@ def join(channels: Sequence[Stack]) -> Stack:
             values = [name or stack.name for name, stack in zip(values, channels, strict=True)]
         metadata |= {} if None in values else {key: values}
     sources = [file for stack in channels for file in stack.metadata.get("source_files", ())]
-    stack = replace(
-        first,
-        data=Stacked([stack.data for stack in channels]),
-        axis_labels=("c", *first.axis_labels),
-        scale=(1.0, *first.scale),
-        units=("", *first.units),
-        translate=(0.0, *first.translate),
-        metadata=metadata | {"source_files": sources},
-        levels=(),
-    )
-    *outer, y, x = range(1, len(stack.data.shape))
-    return stack.transposed([*outer, 0, y, x])
+    stack = replace(stacked(channels, "c"), metadata=metadata | {"source_files": sources})
+    order = list(range(1, len(stack.data.shape)))
+    order.insert(axis % len(stack.data.shape), 0)
+    return stack.transposed(order)
 
 
 def _check_alike(first: Stack, other: Stack) -> None:

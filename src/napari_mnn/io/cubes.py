@@ -38,7 +38,8 @@ def read(path: Path, variable: str | None = None) -> dict[str, Stack]:
         raise BadFileError(f"{path.name} holds no image. Its variables are: {listed or 'none'}.")
     for name in names:
         hdf5.check_whole(path, found[name])
-    stacks = {name: _stack(path, name, {**lists, **found}) for name in names}
+    everything = lists | found
+    stacks = {name: _stack(path, name, everything) for name in names}
     if variable and variable.strip("/") in stacks:
         return {variable: stacks[variable.strip("/")]}
     return stacks
@@ -48,7 +49,7 @@ def _images(found: Variables) -> list[str]:
     """Return each array once, under the one of its links that names its axes."""
     once: dict[Any, str] = {}
     for name, each in found.items():
-        identity = each.attributes.get("identity", name)
+        identity = each.identity or name
         if identity not in once or (
             any(each.dimensions) and not any(found[once[identity]].dimensions)
         ):

@@ -195,7 +195,7 @@ def _open(path: Path, kind: str | None, variable: str | None) -> dict[str, Stack
 def _finished(stack: Stack, name: str, path: Path) -> Stack:
     if len(stack.data.shape) < 2 or 0 in stack.data.shape:
         raise BadFileError(f"{path.name} holds an array of shape {stack.data.shape}, not an image.")
-    files = stack.metadata.get("source_files") or [path]
+    files = stack.metadata.get("source_files", [path])
     sources = list(dict.fromkeys(str(Path(file).absolute()) for file in files))
     return replace(stack, name=name, metadata=stack.metadata | {"source_files": sources})
 

@@ -68,6 +68,7 @@ class Variable:
     dimensions: list[str]
     scales: list[str]
     files: list[Path] = field(default_factory=list)
+    identity: tuple[str, int] | None = None  # the same for all links to one dataset
 
 
 def text(value: Any) -> str:
@@ -130,7 +131,6 @@ def _holds_numbers(dataset: h5py.Dataset) -> bool:
 
 def _variable(path: Path, dataset: h5py.Dataset, name: str, group: h5py.Group) -> Variable:
     attributes = _attributes(dataset)
-    attributes["identity"] = dataset.file.filename, h5py.h5o.get_info(dataset.id).addr
     if dataset.dtype.kind == "f" and np.isfinite(fill := dataset.fillvalue):
         attributes = ({"_FillValue": fill} if float(fill) > _NETCDF_FILL else {}) | attributes
     scales = [axis[0].name[1:] if len(axis) else "" for axis in dataset.dims]
@@ -143,7 +143,8 @@ def _variable(path: Path, dataset: h5py.Dataset, name: str, group: h5py.Group) -
     home = Path(dataset.file.filename)
     sources = dataset.virtual_sources() if dataset.is_virtual else ()
     files = [home, *(home.parent / each.file_name for each in sources if each.file_name != ".")]
-    return Variable(Hdf5Array(path, dataset, name), attributes, names, scales, files)
+    identity = dataset.file.filename, h5py.h5o.get_info(dataset.id).addr
+    return Variable(Hdf5Array(path, dataset, name), attributes, names, scales, files, identity)
 
 
 def _listed_axes(name: str, attributes: Mapping[str, Any], group: h5py.Group) -> list[str]:

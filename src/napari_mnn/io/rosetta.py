@@ -45,9 +45,10 @@ def readers(path: Path) -> list[str]:
 def read(path: Path, variable: str | None = None, api: str | None = None) -> dict[str, Stack]:
     """Return a file's maps and stacks by title. Without any, or if asked for, its pictures."""
     library("rsciio")
-    companions = _COMPANIONS.get(path.suffix.lower(), "{}" + glob.escape(path.suffix))
-    files = [path, *sorted(path.parent.glob(companions.format(glob.escape(path.stem))))]
-    lazy = sum(file.stat().st_size for file in set(files)) > WHOLE_BYTES
+    files = [path]
+    if companions := _COMPANIONS.get(path.suffix.lower()):
+        files += sorted(path.parent.glob(companions.format(glob.escape(path.stem))))
+    lazy = sum(file.stat().st_size for file in files) > WHOLE_BYTES
     stacks: dict[str, Stack] = {}
     with _log_as_warnings(path):
         signals = _signals(path, [api] if api else readers(path), lazy)

@@ -7,7 +7,7 @@ from typing import Any
 from napari_mnn.io import gdal
 from napari_mnn.io.errors import BadFileError, warn
 from napari_mnn.io.lazy import Joined, Stacked
-from napari_mnn.io.stack import Stack
+from napari_mnn.io.stack import Stack, stacked
 
 _MAP = ("crs", "transform")
 _PER_BAND = {"wavelengths": None, "fwhm": None, "band_scales": 1.0, "band_offsets": 0.0}
@@ -19,7 +19,8 @@ def combine(name: str, images: Sequence[Stack]) -> Stack:
     odd = next((image for image in images if _kind(image) != _kind(first)), None)
     if odd is None:
         bands = first.axis_labels == gdal.LABELS and first.data.shape[0] == 1
-        stack = _cube(images) if bands else _stacked(images)
+        label = "" if "plane" in first.axis_labels else "plane"
+        stack = _cube(images) if bands else stacked(images, label)
     elif (joined := movie(images)) is not None:
         stack = joined
     else:
@@ -51,18 +52,6 @@ def movie(parts: Sequence[Stack]) -> Stack | None:
     if any((tuple(array.shape[1:]), array.dtype) != (frame, like.data.dtype) for array in arrays):
         return None
     return replace(like, data=Joined(arrays), levels=())
-
-
-def _stacked(frames: Sequence[Stack]) -> Stack:
-    first = frames[0]
-    return Stack(
-        Stacked([frame.data for frame in frames]),
-        axis_labels=("plane" if "plane" not in first.axis_labels else "", *first.axis_labels),
-        scale=(1.0, *first.scale),
-        units=("", *first.units),
-        metadata=first.metadata,
-        translate=(0.0, *first.translate),
-    )
 
 
 def _cube(bands: Sequence[Stack]) -> Stack:

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_mnn.blocks.labels import roles
 from napari_mnn.io.axes import band_axis, listed
-from napari_mnn.io.lazy import transposed
+from napari_mnn.io.lazy import Stacked, transposed
 
 _BLANKS = {"axis_labels": "", "scale": 1.0, "units": "", "translate": 0.0}
 CHANNEL_KEYS = "channel_names", "channel_colours", "channel_ranges"
@@ -105,6 +105,16 @@ class Stack:
         if "c" in named:
             return values if len(values) == self.data.shape[named.index("c")] else []
         return values if len(values) == 1 and not {"band", "rgb"} & set(named) else []
+
+
+def stacked(stacks: Sequence[Stack], label: str) -> Stack:
+    """Return stacks of one shape along a new first axis, described as the first of them is."""
+    first = stacks[0]
+    per_axis: dict[str, Any] = {
+        name: (blank, *getattr(first, name))
+        for name, blank in (_BLANKS | {"axis_labels": label}).items()
+    }
+    return replace(first, data=Stacked([stack.data for stack in stacks]), levels=(), **per_axis)
 
 
 def plain(value: Any) -> Any:

@@ -130,8 +130,7 @@ class Job:
             return self.sources[0].as_stack(self.image)
         last = len(self.axes.shape) - 1
         parts = [each.as_stack(Taken(self.image, last, i)) for i, each in enumerate(self.sources)]
-        joined = channels.join(parts)
-        return joined.transposed([*range(last - 2), last - 1, last, last - 2])
+        return channels.join(parts, last)
 
 
 def reference_array(layers: Sequence[Image], shape: tuple[int, ...]) -> Any:
