@@ -82,7 +82,7 @@ def widget_seconds(widget, *job):
 
     def press():
         widget.run_button.click()
-        wait(lambda: widget.runner.busy)
+        wait(lambda: widget.worker.busy)
         assert widget.table.rows, widget.status.text()
 
     load(widget, *job)

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import QApplication
 from napari_mnn import samples
 from napari_mnn.plugin import restore_layer
 from napari_mnn.plugin.demo import open_demo
-from napari_mnn.plugin.widgets.runner import Runner
+from napari_mnn.plugin.widgets.worker import Worker
 
 IMAGES = Path(__file__).parent / "images"
 LAPTOP = 1366, 730
@@ -36,7 +36,7 @@ def wait(done: Callable[[], object] = lambda: True) -> None:
 
 
 def settle(widget) -> None:
-    wait(lambda: not any(runner.busy for runner in widget.findChildren(Runner)))
+    wait(lambda: not any(worker.busy for worker in widget.findChildren(Worker)))
 
 
 def press(widget) -> None:

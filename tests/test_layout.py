@@ -11,7 +11,7 @@ import napari_mnn
 
 PACKAGE = Path(napari_mnn.__file__).parent
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
-LEVELS = {"solver": 0, "storage": 0, "blocks": 1, "io": 3, "cli": 4, "plugin": 4}
+LEVELS = {"solver": 0, "storage": 0, "blocks": 1, "io": 3, "batch": 4, "cli": 5, "plugin": 5}
 PUBLIC = 2  # the modules at the top of the package
 SCREEN = {"napari", "magicgui", "qtpy", "superqt", "pyqtgraph", "PyQt6", "PySide6", "vispy"}
 

@@ -17,13 +17,13 @@ from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.task import Stage, Survey, Task
 from napari_mnn.dataarrays import steered
 from napari_mnn.diagnosis import Diagnosis
-from napari_mnn.job import Delivery, number, run, tile_size
+from napari_mnn.job import Delivery, run, tile_size
+from napari_mnn.options import DEFAULT, OPTIONS, checked, documented
 from napari_mnn.result import Result
 from napari_mnn.solver.automatic.method import WINDOW_ROUNDS, Automatic, default_tiles
 from napari_mnn.solver.noise.removal import Denoiser
 from napari_mnn.solver.paper.convex import Convex
 from napari_mnn.solver.paper.operators import resolve_kernel
-from napari_mnn.storage.targets import flag
 
 WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 """`rpca` and `complete` solve a problem in one piece up to this many values and planes."""
@@ -31,35 +31,32 @@ WHOLE_VALUES, WHOLE_PLANES = 2**23, 512
 LONGEST_SIDE = 512
 """Of a tile of `restore`, whose cost per value grows with its sides."""
 
-STRONGEST = 4
-
-OPERATOR, TOL, MAX_NUM_ITER = "sobel", 1e-3, 500
-
 
 @steered
+@documented
 def restore(
     image: Any,
     missing: Any = None,
     *,
-    axis: int | None = 0,
+    axis: int | None = DEFAULT.axis,
     channel_axis: int | None = None,
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
-    fill_nodata: bool = False,
+    fill_nodata: bool = DEFAULT.fill_nodata,
     keep: Any = None,
-    outliers: bool = True,
-    sensitivity: float = 1.0,
-    defects: bool = True,
-    denoise: bool = False,
-    strength: float = 1.0,
+    outliers: bool = DEFAULT.outliers,
+    sensitivity: float = DEFAULT.sensitivity,
+    defects: bool = DEFAULT.defects,
+    denoise: bool = DEFAULT.denoise,
+    strength: float = DEFAULT.strength,
     gain: float | None = None,
     offset: float | None = None,
     stripes: Literal["rows", "columns"] | None = None,
-    keep_dtype: bool = False,
+    keep_dtype: bool = DEFAULT.keep_dtype,
     diagnosis: Diagnosis | None = None,
     tile: int | Sequence[int] | None = None,
-    device: str = "cpu",
+    device: str = DEFAULT.device,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -79,45 +76,13 @@ def restore(
         True or non-zero where a value is bad. It has the image's shape, the spatial shape, or
         lengths of 1 that broadcast. NaN, ±inf and masked entries are missing too, but for a
         border that is NaN in every plane.
-    axis : int or None
-        The band, time or depth axis. A lone 2-D image is a stack of one plane.
-    channel_axis : int, optional
-        A colour axis, whose planes join those of `axis`.
-    spatial_axes : sequence of int, optional
-        One to three axes; by default the last two of the others. Each index of any remaining
-        axes is restored by itself.
     ignore : array, optional
         A mask of what lies outside the scene: neither fitted, filled nor changed.
-    nodata : float, optional
-        A value that marks the same.
-    fill_nodata : bool
-        Fill `nodata` inside the scene, and leave only the border around it.
     keep : array, optional
         A mask of observed values that are returned as they are.
-    outliers : bool
-        False only fills or denoises.
-    sensitivity : float
-        Above 1 replaces fainter outliers; below 1 only more blatant ones.
-    defects : bool
-        With `outliers`: also replace hot, dead and blinking pixels, and dead or offset lines.
-    denoise : bool
-        Also remove dense noise: read and shot noise, whether independent or correlated.
-    strength : float
-        With `denoise`: 0 keeps the measurement, 1 aims at the least error, up to 4 is smoother.
-    gain, offset : float, optional
-        With `denoise`: the image's units per photon, and its value at no light (0 if only `gain`
-        is given). Estimated from the data by default.
-    stripes : {"rows", "columns"}, optional
-        Also remove stripes, of offset or of gain, that run along rows or down columns.
-    keep_dtype : bool
-        Round the result of `denoise` or `stripes` to the image's dtype.
+    {options}
     diagnosis : Diagnosis, optional
         What `diagnose` found in this image, so that it is not measured again.
-    tile : int or sequence of int, optional
-        The approximate side of a tile in pixels, or planes followed by the side on each axis;
-        at most 512.
-    device : str
-        "cpu", or "cuda" or "cuda:<number>" for a GPU through PyTorch.
     store : path, optional
         Write the result to this Zarr store and return it lazily. The same call resumes a run
         that was stopped.
@@ -139,22 +104,12 @@ def restore(
     source = Source.checked(
         image, axes, nodata, fill_nodata, missing=missing, ignore=ignore, keep=keep
     )
-    source = source.near_zero()
+    source, chosen = source.near_zero(), checked(locals())
     if offset is not None and gain is None:
         raise ValueError(f"offset={offset} needs the camera's gain too. Pass both, or neither.")
-    if number("strength", strength, inclusive=True) > STRONGEST:
-        raise ValueError(f"strength={strength} must be between 0 and {STRONGEST}.")
-    denoise, keep_dtype = flag("denoise", denoise), flag("keep_dtype", keep_dtype)
-    denoiser = Denoiser(
-        strength=float(strength),
-        gain=None if gain is None else number("gain", gain),
-        offset=None if offset is None else number("offset", offset, -math.inf),
-    )
-    repair: dict[str, Any] = {
-        "outliers": flag("outliers", outliers),
-        "sensitivity": number("sensitivity", sensitivity),
-        "defects": flag("defects", defects),
-    }
+    denoise, keep_dtype = chosen.denoise, chosen.keep_dtype
+    denoiser = Denoiser(chosen.strength, chosen.gain, chosen.offset)
+    repair = chosen.model_dump(include={"outliers", "sensitivity", "defects"})
     size, overlap = default_tiles(axes.extent, axes.channels, denoise)
     size = tile_size(tile, size, axes)
     planes, *sides = map(min, size, axes.extent, strict=True)
@@ -190,22 +145,23 @@ def restore(
 
 
 @steered
+@documented
 def rpca(
     image: Any,
     missing: Any = None,
     *,
-    axis: int | None = 0,
+    axis: int | None = DEFAULT.axis,
     channel_axis: int | None = None,
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
-    fill_nodata: bool = False,
-    operator: str | ArrayLike = OPERATOR,
+    fill_nodata: bool = DEFAULT.fill_nodata,
+    operator: str | ArrayLike = DEFAULT.operator,
     weight: float | None = None,
-    tol: float = TOL,
-    max_num_iter: int = MAX_NUM_ITER,
+    tol: float = DEFAULT.tol,
+    max_num_iter: int = DEFAULT.max_num_iter,
     tile: int | Sequence[int] | None = None,
-    device: str = "cpu",
+    device: str = DEFAULT.device,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -217,17 +173,10 @@ def rpca(
 
     Parameters
     ----------
-    operator : str or array
-        A: a name in `OPERATORS` or a kernel, which is scaled to unit Frobenius norm.
-    weight : float, optional
-        λ, by default 1/√max(pixels, planes). Larger leaves more of the image as it is.
-    tol : float
-        Stop when the residuals, relative to the data's spread, are below this.
-    max_num_iter : int
-        Stop here in any case, with `report["converged"]` false.
-    tile : int or sequence of int, optional
-        By default one piece, up to 2²³ values and 512 planes, and tiles of 64 pixels beyond.
+    {options}
 
+    By default λ is 1/√max(pixels, planes), and the stack is one piece up to 2²³ values and 512
+    planes, and tiles of 64 pixels beyond.
     The other parameters are those of `restore`.
 
     Returns
@@ -235,11 +184,12 @@ def rpca(
     Result
         `restored` is X, in floating point, and `sparse` is M − X.
     """
+    settings = checked(locals()).model_dump(include={"tol", "max_num_iter", "weight"})
+    if weight == 0:
+        raise ValueError("weight=0 would take the whole image for outliers. Use more than 0.")
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
-    settings = _stopping(tol, max_num_iter)
-    settings["weight"] = None if weight is None else number("weight", weight)
     method = Convex(
         resolve_kernel(operator, len(axes.spatial)), robust=True, sigma=None, **settings
     )
@@ -249,23 +199,24 @@ def rpca(
 
 
 @steered
+@documented
 def complete(
     image: Any,
     missing: Any = None,
     *,
-    axis: int | None = 0,
+    axis: int | None = DEFAULT.axis,
     channel_axis: int | None = None,
     spatial_axes: Sequence[int] | None = None,
     ignore: Any = None,
     nodata: float | None = None,
-    fill_nodata: bool = False,
-    operator: str | ArrayLike = OPERATOR,
+    fill_nodata: bool = DEFAULT.fill_nodata,
+    operator: str | ArrayLike = DEFAULT.operator,
     sigma: float | None = None,
     weight: float | None = None,
-    tol: float = TOL,
-    max_num_iter: int = MAX_NUM_ITER,
+    tol: float = DEFAULT.tol,
+    max_num_iter: int = DEFAULT.max_num_iter,
     tile: int | Sequence[int] | None = None,
-    device: str = "cpu",
+    device: str = DEFAULT.device,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -277,12 +228,9 @@ def complete(
 
     Parameters
     ----------
-    sigma : float, optional
-        The noise's standard deviation, in the image's units. It sets μ = (√pixels + √planes)·√p·σ,
-        where p is the observed share.
-    weight : float, optional
-        μ itself, in the image's units. Larger smooths more.
+    {options}
 
+    `sigma` sets μ = (√pixels + √planes)·√p·σ, where p is the observed share.
     The other parameters are those of `rpca`.
 
     Returns
@@ -290,12 +238,10 @@ def complete(
     Result
         `restored` keeps the image's dtype, or is floating point in the noisy form.
     """
+    settings = checked(locals()).model_dump(include={"tol", "max_num_iter", "weight", "sigma"})
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
     source = Source.checked(image, axes, nodata, fill_nodata, missing=missing, ignore=ignore)
-    settings = _stopping(tol, max_num_iter)
-    for name, value in (("sigma", sigma), ("weight", weight)):
-        settings[name] = None if value is None else number(name, value, inclusive=True)
     method = Convex(resolve_kernel(operator, len(axes.spatial)), robust=False, **settings)
     settings["operator"] = np.asarray(operator).tolist()
     task = _convex_task(method, axes, tile, device)
@@ -307,15 +253,38 @@ TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(
 )
 
 
-MASKS = "missing", "keep", "ignore"
+DEFAULT_TASK = "restore"
+
+MASKS = {
+    "missing": "Values to fill in, such as dead pixels. NaN is always filled.",
+    "ignore": "Values outside the scene: neither used nor changed.",
+    "keep": "Values that are never replaced.",
+}
+
+
+def defaults(task: str) -> dict[str, Any]:
+    """The options of `task` that a settings file can hold, with their defaults."""
+    if not isinstance(task, str) or task not in TASKS:
+        raise ValueError(f"The task is {task!r}; use one of {', '.join(TASKS)}.")
+    names = inspect.signature(TASKS[task]).parameters
+    return {name: OPTIONS[name].default for name in names if name in OPTIONS}
+
+
+def labelled_settings(task: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """For people: the task's own switches and what else acts or was given, by label."""
+    settings = defaults(task) | dict(given)
+    return ({} if task == DEFAULT_TASK else {"Task": task}) | {
+        option.label: ("no", "yes")[value] if isinstance(value, bool) else value
+        for name, value in settings.items()
+        if value is not None
+        and settings.get((option := OPTIONS[name]).needs or "", True)
+        and (name in given or name not in ("axis", "fill_nodata", "keep_dtype", "device"))
+    }
 
 
 def axes_of(shape: Sequence[int], options: Mapping[str, Any]) -> Axes:
     """The roles of the axes in a call with these options."""
-    defaults = inspect.signature(restore).parameters
-    return resolve_axes(
-        shape, *(options.get(name, defaults[name].default) for name in AXIS_OPTIONS)
-    )
+    return resolve_axes(shape, *(options.get(name, OPTIONS[name].default) for name in AXIS_OPTIONS))
 
 
 def scene_of(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -337,13 +306,6 @@ def _convex_task(method: Convex, axes: Axes, tile: int | Sequence[int] | None, d
     overlap, rewrites = tuple(min(16, n // 4) for n in size), method.robust or method.noisy
     stage = Stage(method, size, overlap, device, method.centred, rewrites, quorum=0.0)
     return Task((stage,), noise=method.noisy)
-
-
-def _stopping(tol: float, max_num_iter: int) -> dict[str, Any]:
-    return {
-        "tol": number("tol", tol, inclusive=True),
-        "max_num_iter": int(number("max_num_iter", max_num_iter, 1, inclusive=True)),
-    }
 
 
 def _stripe_axis(stripes: str | None, axes: Axes) -> int | None:

@@ -1,5 +1,6 @@
 """Hot, dead and stuck pixels and lines that are the same in every plane."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,6 @@ from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.blocks.survey import sample_planes
 from napari_mnn.dataarrays import steered
-from napari_mnn.job import number
 from napari_mnn.solver.sensor.defects import THRESHOLD, WINDOW, suspect_elements
 
 
@@ -48,7 +48,8 @@ def find_defects(
     """
     image = as_array("image", image)
     axes = resolve_axes(image.shape, axis, channel_axis, spatial_axes)
-    threshold = number("threshold", threshold)
+    if not 0 < threshold < math.inf:
+        raise ValueError(f"threshold={threshold} must be finite and above 0.")
     space = axes.extent[1:]
     if len(space) != 2 or min(space) < WINDOW:
         raise ValueError(

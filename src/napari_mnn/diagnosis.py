@@ -1,7 +1,7 @@
 """`diagnose`: what the instrument did to a stack."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from napari_mnn.blocks.axes import Axes, resolve_axes
 from napari_mnn.blocks.graph import measure
 from napari_mnn.blocks.overview import NOTHING_OBSERVED
 from napari_mnn.blocks.progress import Callback
+from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.source import Source, as_array
 from napari_mnn.dataarrays import steered
+from napari_mnn.events import find_events, positions
 from napari_mnn.solver.sensor.findings import describe
 from napari_mnn.solver.sensor.instrument import Instrument
 
@@ -49,6 +51,25 @@ class Diagnosis:
                 "Diagnose this image with the same options, or leave `diagnosis` out."
             )
         return self._instruments
+
+    def of_part(self, box: Region) -> Diagnosis | None:
+        """For restoring ``image[box]``, which lies in one problem, as a part of this image.
+
+        Huge integers give None: their measurements are about an origin that a part does not share.
+        """
+        axes = self._axes
+        problem, region = axes.locate(box)
+        plane = tuple(slice(None) if axis == axes.axis else side for axis, side in enumerate(box))
+        part = {(0,) * len(problem): self._instruments[problem].of_part(region)}
+        found = Diagnosis(
+            self.defects[plane], self.report, replace(axes, shape=extent(box)), 0, part
+        )
+        return None if self._origin else found
+
+    def worst_defect(self) -> NDArray[np.intp]:
+        """The place of the defect that stands out most, in the first plane."""
+        events = find_events((), self._axes, self._instruments)
+        return np.asarray(positions(events)[0])
 
 
 @steered

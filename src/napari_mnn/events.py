@@ -11,12 +11,14 @@ from napari_mnn.blocks.axes import Axes
 from napari_mnn.solver.batch import DENSE
 from napari_mnn.solver.outliers.lines import LENGTH
 from napari_mnn.solver.robust import group_peaks
+from napari_mnn.solver.sensor.findings import counted
 from napari_mnn.solver.sensor.instrument import Instrument
 
 Events = dict[str, NDArray[Any]]
 Instruments = Mapping[tuple[int, ...], Instrument]
 
 MOST_EVENTS = 10_000
+_NOUNS = {"ray": "ray", "defect": "fixed defect", "line": "bad line"}
 
 
 def find_events(taken: Any, axes: Axes, instruments: Instruments) -> Events:
@@ -32,6 +34,25 @@ def find_events(taken: Any, axes: Axes, instruments: Instruments) -> Events:
     order = np.lexsort((*position.T[::-1], -np.abs(height)))[:MOST_EVENTS]
     places = {f"position-{axis}": column[order] for axis, column in enumerate(position.T)}
     return {"kind": kind[order], **places, "size": size[order], "height": height[order]}
+
+
+def positions(events: Events) -> NDArray[np.intp]:
+    """The events' peaks, as rows."""
+    return np.column_stack([events[name] for name in events if name.startswith("position-")])
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    """Say how many events of each kind there are."""
+    *first, last = [counted(counts[k], noun) for k, noun in _NOUNS.items() if counts.get(k)] or [
+        "nothing"
+    ]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def event_at(events: Events, row: int) -> dict[str, Any]:
+    """One event, in plain values."""
+    event = {name: events[name][row].item() for name in ("kind", "size", "height")}
+    return event | {"position": positions(events)[row].tolist()}
 
 
 def _among_impulses(at: NDArray[Any], axes: Axes, instruments: Instruments) -> Any:

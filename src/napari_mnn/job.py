@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,19 @@ from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.graph import execute
 from napari_mnn.blocks.progress import Callback
 from napari_mnn.blocks.regions import extent
-from napari_mnn.blocks.sink import MemorySink, StoreSink
+from napari_mnn.blocks.sink import MemorySink, StoreSink, write_events
 from napari_mnn.blocks.solve import Job
 from napari_mnn.blocks.source import Source
-from napari_mnn.blocks.tally import Tally
 from napari_mnn.blocks.task import Task
 from napari_mnn.blocks.tiling import Tiling, tiles
 from napari_mnn.events import Events, find_events
-from napari_mnn.result import Report, Result, __version__, open_result
+from napari_mnn.result import Report, Result, open_result
 from napari_mnn.solver.arrays import check_device
 from napari_mnn.solver.sensor.findings import describe
+from napari_mnn.solver.tally import Tally
 from napari_mnn.storage.results import claim_store
 from napari_mnn.storage.targets import flag
+from napari_mnn.version import __version__
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,17 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     tiling = Tiling.plan(axes.extent, last.size, last.overlap, width)
     tile, _ = next(tiles(extent(tiling.span((0,) * len(axes.extent))), last.size, last.overlap))
     nodata = None if source.nodata is None else float(source.nodata)
-    settings = options | {
-        "axis": axes.axis,
-        "channel_axis": axes.channel_axis,
-        "spatial_axes": list(axes.spatial),
-        "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
-        "fill_nodata": source.fill_nodata,
-        "tile": list(extent(tile)),
-        "device": last.device,
-    }
+    settings = (
+        options
+        | axes.as_options()
+        | {
+            "spatial_axes": list(axes.spatial),
+            "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
+            "fill_nodata": source.fill_nodata,
+            "tile": list(extent(tile)),
+            "device": last.device,
+        }
+    )
     job = {
         "task": name,
         "version": __version__,
@@ -87,7 +90,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         chunks, journal = axes.shape_of(tiling.chunk), json.dumps(job | vars(tiling))
         sink = StoreSink(claim, axes.shape, chunks, types, journal)
         report, events = fill(sink)
-        sink.add_events(events)
+        write_events(claim.partial, events)
         claim.publish(report)
         return open_result(claim.path)
 
@@ -124,16 +127,6 @@ def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: flo
         failed_tiles=tally.failed,
         findings=findings,
     )
-
-
-def number(name: str, value: object, lowest: float = 0.0, inclusive: bool = False) -> float:
-    """Check that an option is a finite number above `lowest`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not math.isfinite(value) or value < lowest or (value == lowest and not inclusive):
-        bound = f" and {'at least' if inclusive else 'above'} {lowest:g}" * math.isfinite(lowest)
-        raise ValueError(f"{name}={value} must be finite{bound}.")
-    return float(value)
 
 
 def tile_size(

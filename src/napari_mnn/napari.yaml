@@ -1,11 +1,15 @@
 name: napari-mnn
 display_name: MNN restoration
+icon: "napari_mnn.data:icon.svg"
 categories: ["Image Processing", "IO"]
 contributions:
   commands:
     - id: napari-mnn.restore
       title: Restore
       python_name: napari_mnn.plugin.widgets.restore:RestoreWidget
+    - id: napari-mnn.restore_files
+      title: Restore files
+      python_name: napari_mnn.plugin.widgets.files:FilesWidget
     - id: napari-mnn.inspect
       title: Inspect
       python_name: napari_mnn.plugin.widgets.inspector:InspectWidget
@@ -40,6 +44,9 @@ contributions:
     - command: napari-mnn.restore
       display_name: Restore
       tabify: true
+    - command: napari-mnn.restore_files
+      display_name: Restore files
+      tabify: true
     - command: napari-mnn.inspect
       display_name: Inspect
       tabify: true
@@ -49,6 +56,15 @@ contributions:
     - command: napari-mnn.damage
       display_name: Simulate damage
       tabify: true
+  menus:
+    napari/layers/filter:
+      - command: napari-mnn.restore
+      - command: napari-mnn.restore_files
+    napari/layers/measure:
+      - command: napari-mnn.inspect
+      - command: napari-mnn.defects
+    napari/layers/data:
+      - command: napari-mnn.damage
   sample_data:
     - command: napari-mnn.indian_pines
       key: indian_pines

@@ -1,12 +1,18 @@
 """What the public functions return."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
-from napari_mnn.blocks.sink import open_store
+from napari_mnn.blocks.chunks import piece_shape, pieces
+from napari_mnn.blocks.progress import Callback
+from napari_mnn.blocks.sink import StoreSink, open_store, write_events
+from napari_mnn.storage.layout import ARRAYS
+from napari_mnn.storage.results import claim_store
+from napari_mnn.storage.targets import flag
 
-__version__ = "0.2.0"
+_CHUNK_BYTES = 2**21
 
 
 class Report(TypedDict):
@@ -31,6 +37,7 @@ class Report(TypedDict):
     choices: dict[str, float]
     failed_tiles: NotRequired[int]
     findings: NotRequired[list[str]]
+    edits: NotRequired[list[dict[str, Any]]]
     residual_structure: NotRequired[float]
     planes: NotRequired[dict[str, list[float | None]]]
 
@@ -70,3 +77,34 @@ def open_result(store: str | os.PathLike[str]) -> Result:
     """Open, lazily, the result that a run with `store=` wrote."""
     arrays, report = open_store(store)
     return Result(**arrays, report=report)
+
+
+def save_result(
+    result: Result,
+    store: str | os.PathLike[str],
+    overwrite: bool = False,
+    *,
+    inputs: Sequence[Any] = (),
+    progress: Callback = None,
+) -> None:
+    """Write all of a result, with its events and edits, to a store that `open_result` opens.
+
+    `overwrite` replaces an earlier result, unless `result` or an array in `inputs` is read from it.
+    """
+    arrays = {name: array for name in ARRAYS if (array := getattr(result, name)) is not None}
+    types = {name: array.dtype for name, array in arrays.items()}
+    chunks = piece_shape(result.sparse, _CHUNK_BYTES)
+    with claim_store(store, flag("overwrite", overwrite), [*arrays.values(), *inputs]) as claim:
+        if claim.partial.exists():
+            raise FileExistsError(f"{claim.partial} is an unfinished run. Choose another name.")
+        try:
+            sink = StoreSink(claim, result.restored.shape, chunks, types, "saving")
+            for done, (name, array) in enumerate(arrays.items()):
+                for box, values in pieces(array, None, chunks):
+                    sink.arrays[name][box] = values
+                    if progress:
+                        progress((done + box[0].stop / len(array)) / len(arrays))
+            write_events(claim.partial, result.events)
+            claim.publish(result.report)
+        finally:
+            claim.abandon()

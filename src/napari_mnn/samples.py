@@ -42,5 +42,5 @@ def paper_simulation() -> Sample:
 
 
 def calcium_movie() -> Sample:
-    """Return a movie with shot noise and spikes; see `napari_mnn.simulate.calcium_movie`."""
-    return Sample("Calcium movie", *simulate.calcium_movie())
+    """Return `napari_mnn.simulate.calcium_movie` with shot noise, 300 rays and 20 hot pixels."""
+    return Sample("Calcium movie", *simulate.calcium_movie(spikes=0, rays=300, hot_pixels=20))

@@ -154,6 +154,8 @@ def calcium_movie(
     *,
     cells: int = 30,
     spikes: float = 0.002,
+    rays: int = 0,
+    hot_pixels: int = 0,
     seed: int = 0,
 ) -> tuple[Floats, NDArray[np.uint16]]:
     """Make a movie of cells that flash and fade over a smooth background.
@@ -166,6 +168,10 @@ def calcium_movie(
         Number of cells.
     spikes : float
         Share of the values that a detector spike raises.
+    rays : int
+        Number of cosmic rays, each a short track in one frame.
+    hot_pixels : int
+        Number of pixels that read too high in every frame.
     seed : int
         The same seed gives the same movie.
 
@@ -174,7 +180,7 @@ def calcium_movie(
     clean : ndarray of float32
         The expected number of photons.
     damaged : ndarray of uint16
-        The photons counted, with shot noise, plus the spikes.
+        The photons counted, with shot noise, plus the faults.
     """
     _check_shares(spikes=spikes)
     rng = np.random.default_rng(seed)
@@ -184,7 +190,14 @@ def calcium_movie(
     background = 40 + 15 * haze / np.abs(haze).max()
     clean = background + np.tensordot(40 + 150 * _transients(shape[0], cells, rng), bodies, 1)
     hits = (rng.random(shape) < spikes) * rng.uniform(300, 800, shape)
-    return clean.astype(np.float32), (rng.poisson(clean) + hits).astype(np.uint16)
+    counts = rng.poisson(clean) + hits
+    for _ in range(rays):
+        frame, *start = rng.integers(shape)
+        steps = np.arange(rng.integers(1, 9))[:, None] * rng.uniform(-1, 1, 2)
+        track = np.rint(start + steps).astype(int).clip(0, np.subtract(shape[1:], 1))
+        counts[frame, *track.T] += rng.uniform(300, 800) * rng.uniform(0.6, 1, len(track))
+    counts[:, *rng.integers(shape[1:], size=(hot_pixels, 2)).T] += rng.uniform(100, 400, hot_pixels)
+    return clean.astype(np.float32), counts.astype(np.uint16)
 
 
 def _check_shares(**shares: float) -> None:

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 
 from napari_mnn import io, restore, rpca
-from napari_mnn.cli import job
+from napari_mnn.batch import file_run
 
 
 def names(folder="."):
@@ -50,7 +50,7 @@ def test_only_the_very_same_job_counts_as_done(movie, run, change):
 
 def test_an_upgrade_does_not_undo_a_finished_job(movie, run, monkeypatch):
     run("movie.tif -o out.tif")
-    monkeypatch.setattr(job, "__version__", "99.0")
+    monkeypatch.setattr(file_run, "__version__", "99.0")
     assert "already done" in run("movie.tif -o out.tif")
 
 
@@ -99,9 +99,10 @@ LARGE = "movie.npy -o out.zarr --task rpca --axis 1 --max-num-iter 5"
 KILLED = """
 import os, sys
 from napari_mnn.blocks.sink import StoreSink
-from napari_mnn.cli import job, main
+from napari_mnn.batch import file_run
+from napari_mnn.cli import main
 
-job.IN_MEMORY_VALUES = 0
+file_run.IN_MEMORY_VALUES = 0
 recall = StoreSink.recall
 
 def die_after_two_blocks(sink, *block):
@@ -129,14 +130,14 @@ def test_a_killed_job_leaves_no_result_and_resumes(slices, run, monkeypatch):
     (partial,) = Path().glob("*.partial")
     done = min(marker.name[0] for marker in partial.glob("finished-blocks/*"))
     first, written = partial / f"restored/c/{done}/0/0/0", []
-    finished_at, write = first.stat().st_mtime_ns, job.Job._write
+    finished_at, write = first.stat().st_mtime_ns, file_run.FileRun._write
 
     def note_and_write(*arguments):
         written.append(next(Path().glob(f"*.work/restored/c/{done}/0/0/0")).stat().st_mtime_ns)
         write(*arguments)
 
-    monkeypatch.setattr(job, "IN_MEMORY_VALUES", 0)
-    monkeypatch.setattr(job.Job, "_write", note_and_write)
+    monkeypatch.setattr(file_run, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(file_run.FileRun, "_write", note_and_write)
     run(LARGE)
     assert written == [finished_at]
     assert names() == ["movie.npy", "movie.tif", "out.zarr", "out.zarr.json"]
@@ -148,12 +149,12 @@ def test_a_full_disk_after_the_solve_does_not_cost_the_solve(movie, run, monkeyp
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(job, "fits_in_memory", lambda shape, dtype: False)
+    monkeypatch.setattr(file_run, "fits_in_memory", lambda shape, dtype: False)
     with monkeypatch.context() as patch:
-        patch.setattr(job.formats, "write_into", full)
+        patch.setattr(file_run.formats, "write_into", full)
         assert "No space left" in run("movie.tif -o out.tif", status=1)
     assert not Path("out.tif").exists()
-    monkeypatch.setattr(job.Job, "_solve_with", pytest.fail)
+    monkeypatch.setattr(file_run.FileRun, "_solve_with", pytest.fail)
     run("movie.tif -o out.tif")
     np.testing.assert_array_equal(io.read("out.tif").data, restore(movie).restored)
     assert names() == ["movie.tif", "out.tif", "out.tif.json"]

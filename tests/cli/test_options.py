@@ -12,8 +12,9 @@ import tifffile
 from PIL import Image
 
 from napari_mnn import TASKS, complete, io, restore
+from napari_mnn.api import defaults
 from napari_mnn.cli import main
-from napari_mnn.io.settings import defaults, save_settings
+from napari_mnn.io.settings import save_settings
 
 
 def test_defaults_give_the_functions_numbers_a_report_and_the_inputs_axes(movie, run):
@@ -122,11 +123,12 @@ assert not {"napari", "qtpy", "PyQt6", "PySide6"} & sys.modules.keys()
     done = subprocess.run([sys.executable, "-c", script], env=blind, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "movie.tif:   0%|" in done.stderr
-    before, after = re.findall(r"^(?:damaged|restored) +([\d.]+)", done.stdout, re.MULTILINE)
-    assert float(after) > float(before) + 10
+    found = re.findall(r"^(?:damaged|restored) +([\d.]+)", done.stdout, re.MULTILINE)
+    before, after = np.array(found, float).reshape(2, 2).T
+    assert (after > before + 10).all()
     assert Path("napari-mnn-demo.png").read_text() == "mine"
     with Image.open("napari-mnn-demo-2.png") as picture:
-        assert picture.width > 2 * picture.height
+        assert picture.width > picture.height > 700
 
 
 def test_with_a_screen_the_demo_opens_napari(monkeypatch):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from napari_mnn import TASKS
-from napari_mnn.io.settings import defaults, load_settings, save_settings
+from napari_mnn.api import defaults
+from napari_mnn.io.settings import load_settings, save_settings
 
 DOCUMENT = {"format": "napari-mnn settings", "version": 1, "task": "restore", "options": {}}
 

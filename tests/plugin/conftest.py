@@ -8,8 +8,8 @@ from qtpy.QtCore import QEvent, QThreadPool
 from qtpy.QtWidgets import QApplication
 
 from napari_mnn import TASKS
-from napari_mnn.plugin import job
-from napari_mnn.plugin.widgets.runner import Runner
+from napari_mnn.plugin import request
+from napari_mnn.plugin.widgets.worker import Worker
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def settle(qtbot):
     """Wait until a widget has no work left."""
 
     def wait(widget):
-        runners = widget.findChildren(Runner)
-        qtbot.waitUntil(lambda: not any(runner.busy for runner in runners), timeout=60_000)
+        workers = widget.findChildren(Worker)
+        qtbot.waitUntil(lambda: not any(worker.busy for worker in workers), timeout=60_000)
 
     return wait
 
@@ -84,7 +84,7 @@ def held(monkeypatch):
 
         return run
 
-    monkeypatch.setattr(job, "TASKS", {name: holding(task) for name, task in TASKS.items()})
+    monkeypatch.setattr(request, "TASKS", {name: holding(task) for name, task in TASKS.items()})
     yield hold
     hold.release.set()
 
@@ -97,7 +97,8 @@ def choose_file(monkeypatch):
         for dialog in (
             "restore.getsavefilename",
             "restore.getopenfilename",
-            "inspector.getsavefilename",
+            "panel.getsavefilename",
+            "compare.getsavefilename",
         ):
             monkeypatch.setattr(f"napari_mnn.plugin.widgets.{dialog}", lambda *_: (str(path), ""))
 

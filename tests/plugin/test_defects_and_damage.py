@@ -42,6 +42,6 @@ def test_damage_is_seeded_and_sets_restore_up(viewer, dock, press, clean, rgb):
     assert list(damaged.scale) == [1, 3, 3]
     restore = dock()
     assert (restore.form.image.value, restore.form.reference.value) == (damaged, original)
-    np.testing.assert_array_equal(restore.form.job().options["missing"], expected.missing)
+    np.testing.assert_array_equal(restore.form.request().options["missing"], expected.missing)
     press(restore)
     assert restore.table.rows[0].after > restore.table.rows[0].before + 6

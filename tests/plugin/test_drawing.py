@@ -20,7 +20,7 @@ def draw(viewer, qtbot):
             QTest.mouseMove(canvas, start + QPoint(step, step))
             qtbot.wait(30)
         QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=start + QPoint(size, size))
-        qtbot.waitUntil(lambda: "In these" in widget.preview.status.text(), timeout=30_000)
+        qtbot.waitUntil(lambda: "these" in widget.preview.status.text(), timeout=30_000)
         assert len(widget.preview.rectangle.data) == 1
 
     return drag

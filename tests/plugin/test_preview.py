@@ -9,9 +9,9 @@ from napari.layers import Image
 from napari_mnn import TASKS, samples
 from napari_mnn.blocks.axes import resolve_axes
 from napari_mnn.blocks.regions import extent
-from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import RUNS
-from napari_mnn.plugin.region import MOST_VALUES, region, restore_region
+from napari_mnn.plugin.region import MOST_VALUES, Trial, region
+from napari_mnn.plugin.request import Request
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_preview_is_within_a_decibel_of_the_full_run(task):
     sample = samples.indian_pines()
     clean, damaged = sample.clean[20:60], sample.damaged[20:60]
     box = np.s_[0:40, 37:70, 25:61]
-    preview = restore_region(Job.from_layers(Image(damaged), task=task), box).result.restored
+    preview = Trial().restore(Request.from_layers(Image(damaged), task=task), box).result.restored
     full = TASKS[task](damaged).restored[box]
     errors = [np.mean((image.astype(float) - clean[box]) ** 2) for image in (preview, full)]
     assert abs(10 * np.log10(errors[0] / errors[1])) < 1
@@ -118,7 +118,7 @@ def test_a_preview_is_within_a_decibel_of_the_full_run(task):
 def test_the_papers_models_preview_exactly_what_they_solve_in_one_piece():
     image = samples.indian_pines().damaged[20:28]
     box = np.s_[0:8, 40:50, 45:60]
-    preview = restore_region(Job.from_layers(Image(image), task="rpca"), box).result.restored
+    preview = Trial().restore(Request.from_layers(Image(image), task="rpca"), box).result.restored
     np.testing.assert_array_equal(preview, TASKS["rpca"](image).restored[box])
 
 

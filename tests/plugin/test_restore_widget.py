@@ -26,7 +26,7 @@ def test_a_click_gives_layers_and_metrics(viewer, dock, press, clean, spiky):
     assert widget.form.image.value is image
     assert widget.form.settings.axis.current_choice == "axis 0 (16)"
     widget.form.reference.value = reference
-    assert "as outliers" in press(widget)
+    assert press(widget) == "Replaced 3 rays."
     assert names(viewer) == ["clean", "cell", "cell sparse", "cell restored"]
     restored = viewer.layers["cell restored"]
     np.testing.assert_array_equal(restored.data, restore(spiky).restored)
@@ -37,7 +37,7 @@ def test_a_click_gives_layers_and_metrics(viewer, dock, press, clean, spiky):
     assert (widget.form.image.value, viewer.dims.current_step[0]) == (image, 3)
     for view, shown in {
         "input": "cell",
-        "sparse": "cell sparse",
+        "removed": "cell sparse",
         "restored": restored.name,
     }.items():
         widget.compare.buttons[view].click()
@@ -132,13 +132,16 @@ def test_bad_input_is_explained_and_the_widget_stays_usable(viewer, dock, press,
         ((2, 6, 1, 24, 28), {"axis_labels": tuple("ctzyx")}, 1),
     ],
 )
-def test_constant_layers_of_every_layout(viewer, dock, press, shape, keywords, axis):
+def test_constant_layers_of_every_layout(viewer, dock, press, settle, shape, keywords, axis):
     image = viewer.add_image(np.full(shape, 7, np.uint8), name="flat", **keywords)
     widget = dock()
     widget.form.extras["replaced"].value = True
     assert widget.form.settings.axis.value == axis
     assert press(widget) == "Found nothing to replace."
-    widget.compare.buttons["sparse"].click()
+    for view in widget.compare.buttons.values():
+        view.click()
+        settle(widget)
+    viewer.layers.remove("flat removal map")
     np.testing.assert_array_equal(viewer.layers["flat restored"].data, image.data)
     assert {layer.ndim for layer in viewer.layers} == {image.ndim}
 
@@ -230,17 +233,19 @@ def test_the_form_is_short_has_tooltips_and_fits_a_laptop(viewer, dock, qtbot, s
     fields = widget.form.settings.fields
     assert all(field.tooltip for field in fields.values())
     shown = {name for name, field in fields.items() if field.visible}
-    assert shown == {"axis", "outliers", "sensitivity", "defects", "denoise", "stripes"}
+    assert shown == {"axis", "outliers", "sensitivity", "defects", "denoise"}
+    assert widget.findings.stripes.isVisible()
     assert widget.width() <= 350
     assert widget.scroll_area.verticalScrollBar().maximum() == 0
 
 
 def test_the_demo_is_ready_to_run(viewer):
     open_demo(viewer)
-    job = viewer.window.dock_widgets["Restore (napari-mnn)"].form.job()
-    assert job.recipe["images"] == ["Indian Pines"]
-    assert job.recipe["reference"] == ["Indian Pines clean"]
-    assert job.task == "restore"
+    request = viewer.window.dock_widgets["Restore (napari-mnn)"].form.request()
+    assert request.record["images"] == ["Calcium movie"]
+    assert request.record["reference"] == ["Calcium movie clean"]
+    assert viewer.layers["Indian Pines"].visible
+    assert request.task == "restore"
 
 
 def test_samples_choose_their_own_reference(viewer, dock, clean):

@@ -9,9 +9,9 @@ from qtpy.QtCore import QThreadPool
 from qtpy.QtWidgets import QWidget
 
 from napari_mnn import restore
-from napari_mnn.plugin import job
+from napari_mnn.plugin import request
 from napari_mnn.plugin.readout import time_left
-from napari_mnn.plugin.widgets.runner import Runner
+from napari_mnn.plugin.widgets.worker import Worker
 
 
 @pytest.fixture
@@ -115,14 +115,14 @@ def test_closing_the_viewer_stops_the_run(viewer, running, qtbot):
 @pytest.mark.parametrize("generation", [0, 1, 2])
 def test_the_garbage_collector_may_destroy_a_widget(qapp, generation):
     inner = QWidget()
-    inner.cycle, runner = inner, weakref.ref(Runner(inner))
+    inner.cycle, worker = inner, weakref.ref(Worker(inner))
     gc.collect(generation)  # older objects are cleared first
     outer = QWidget()
     outer.cycle = outer
     inner.setParent(outer)
     del inner, outer
     gc.collect()
-    assert runner() is None
+    assert worker() is None
 
 
 def test_a_deleted_result_frees_its_memory(viewer, dock, press, spiky, qtbot):
@@ -141,7 +141,7 @@ def test_a_runtime_error_in_the_worker_is_shown(viewer, dock, press, spiky, monk
 
     viewer.add_image(spiky)
     widget = dock()
-    monkeypatch.setattr(job, "TASKS", {"restore": fail})
+    monkeypatch.setattr(request, "TASKS", {"restore": fail})
     assert press(widget) == "RuntimeError: out of GPU memory"
     assert widget.run_button.isEnabled()
 
@@ -150,7 +150,7 @@ def test_a_dask_layer_scrolls_during_its_run(viewer, dock, qtbot, spiky):
     viewer.add_image(da.from_array(spiky, chunks=(1, 8, 8)) + 1, name="lazy")
     widget = dock()
     widget.run_button.click()
-    while widget.runner.busy:
+    while widget.worker.busy:
         viewer.dims.set_current_step(0, (viewer.dims.current_step[0] + 1) % len(spiky))
         qtbot.wait(1)
     np.testing.assert_array_equal(viewer.layers["lazy restored"].data, restore(spiky + 1).restored)

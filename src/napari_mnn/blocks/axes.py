@@ -40,6 +40,30 @@ class Axes:
         slices |= {axis: slice(i, i + 1) for axis, i in zip(self.others, problem, strict=True)}
         return tuple(slices.get(axis, slice(None)) for axis in range(len(self.shape)))
 
+    def box(self, problem: tuple[int, ...], region: Region) -> Region:
+        """`index`, with every slice closed."""
+        sides = zip(self.index(problem, region), self.shape, strict=True)
+        return tuple(slice(*side.indices(length)[:2]) for side, length in sides)
+
+    def locate(self, box: Region) -> tuple[tuple[int, ...], Region]:
+        """The opposite of `box`: the first problem in a box, and its region."""
+        planes = slice(0, 1) if self.axis is None else box[self.axis]
+        return tuple(box[a].start for a in self.others), (planes, *(box[a] for a in self.spatial))
+
+    def without(self, gone: int) -> Axes:
+        """The axes of one index along an axis that is not space."""
+
+        def kept(*axes: int | None) -> tuple[int, ...]:
+            return tuple(a - (a > gone) for a in axes if a is not None and a != gone)
+
+        shape = (*self.shape[:gone], *self.shape[gone + 1 :])
+        axis, channel = (next(iter(kept(a)), None) for a in (self.axis, self.channel_axis))
+        return Axes(shape, axis, channel, kept(*self.spatial), kept(*self.others))
+
+    def as_options(self) -> dict[str, Any]:
+        """The options that give a part of the image these same roles."""
+        return {"axis": self.axis, "channel_axis": self.channel_axis, "spatial_axes": self.spatial}
+
     def shape_of(self, lengths: Sequence[int]) -> tuple[int, ...]:
         """The shape, on the image's axes, of a region with these lengths."""
         return extent(self.index((0,) * len(self.others), tuple(map(slice, lengths))), self.shape)

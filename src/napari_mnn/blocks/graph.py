@@ -22,11 +22,11 @@ from napari_mnn.blocks.sink import StoreSink
 from napari_mnn.blocks.solve import Job, solve_block
 from napari_mnn.blocks.source import Source
 from napari_mnn.blocks.spool import read_once
-from napari_mnn.blocks.tally import Tally, total
 from napari_mnn.blocks.task import Survey
 from napari_mnn.blocks.tiling import Position
 from napari_mnn.blocks.workers import Cluster, Graph, Site, Threads, serially, threads
 from napari_mnn.solver.sensor.instrument import Instrument
+from napari_mnn.solver.tally import Tally, total
 from napari_mnn.storage.layout import SCRATCH
 
 Problem = tuple[int, ...]

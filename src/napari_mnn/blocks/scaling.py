@@ -40,7 +40,7 @@ def scaled(tiles: Sequence[Block], present: Mask, centred: bool, device: str) ->
     def figure(array: Any) -> Array:
         return by_plane(to_device(array.astype(wide), device), values)
 
-    pepper, salt = ((values == figure(known["piles"][..., k])) & observed for k in (0, 1))
+    pepper, salt = ((values == figure(known["masses"][..., k])) & observed for k in (0, 1))
     cutoff = figure(known["cutoff"])
     if first.stripes is not None:
         values, cutoff = values - sent(lambda tile: tile.stripes), xp.full_like(cutoff, -math.inf)

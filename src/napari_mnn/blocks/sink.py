@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from napari_mnn.blocks.dtypes import float_type
-from napari_mnn.blocks.regions import extent
-from napari_mnn.blocks.tally import Tally
+from napari_mnn.blocks.regions import Region, extent
+from napari_mnn.solver.tally import Tally
 from napari_mnn.storage.layout import ARRAYS, EVENTS, FORMAT, JOURNAL, KEY, KINDS, MARKERS, SCRATCH
 from napari_mnn.storage.results import Claim, store_path
+from napari_mnn.storage.targets import claimed, move_all, workspace
 
 Arrays = dict[str, NDArray[Any]]
 Types = dict[str, np.dtype[Any]]
@@ -141,16 +142,36 @@ class StoreSink:
         finally:
             (self.door / name).unlink(missing_ok=True)
 
-    def add_events(self, events: Arrays | None) -> None:
-        """Write the table as a group with an array for each column, and its kinds as numbers."""
-        import zarr
 
-        if events is not None:
-            kinds = np.array([KINDS.index(kind) for kind in events["kind"]], np.uint8)
-            group = zarr.open_group(self.partial / EVENTS, mode="w")
-            group.attrs[KEY] = {"columns": list(events), "kinds": KINDS}
-            for name, column in (events | {"kind": kinds}).items():
-                group.create_array(name, data=column, chunks=(max(1, len(column)),))
+def write_events(store: Path, events: Arrays | None) -> None:
+    """Write the table as a group with an array for each column, and its kinds as numbers."""
+    import zarr
+
+    if events is not None:
+        kinds = np.array([KINDS.index(kind) for kind in events["kind"]], np.uint8)
+        group = zarr.open_group(store / EVENTS, mode="w")
+        group.attrs[KEY] = {"columns": list(events), "kinds": KINDS}
+        for name, column in (events | {"kind": kinds}).items():
+            group.create_array(name, data=column, chunks=(max(1, len(column)),))
+
+
+def amend_store(
+    store: str | os.PathLike[str], box: Region, arrays: Arrays, events: Arrays, report: Any
+) -> None:
+    """Change a box of a finished store. Its new table is written aside first, and swapped in."""
+    import zarr
+
+    path = store_path(store)
+    with claimed(path), workspace(path) as aside:
+        group: Any = zarr.open_group(path, mode="r+")
+        mark = group.attrs[KEY]
+        if mark["report"]["seconds"] != report["seconds"]:
+            raise FileExistsError(f"{path} now holds another result. Open it again to edit that.")
+        write_events(aside, events)
+        for name, values in arrays.items():
+            group[name][box] = values
+        move_all([(path / EVENTS, aside / "old"), (aside / EVENTS, path / EVENTS)])
+        group.attrs[KEY] = mark | {"report": report}
 
 
 def open_store(store: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:

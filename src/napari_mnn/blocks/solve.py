@@ -18,14 +18,14 @@ from napari_mnn.blocks.overview import Fits, anchored, deep_holes, with_stripes
 from napari_mnn.blocks.regions import Region, extent, placed, within
 from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
-from napari_mnn.blocks.tally import Tally, largest, total
 from napari_mnn.blocks.task import Stage, Task
-from napari_mnn.blocks.tile import Solved, solve_for_another_process, solve_tiles
+from napari_mnn.blocks.tile import solve_for_another_process, solve_tiles
 from napari_mnn.blocks.tiling import Position, Tiling, tiles
 from napari_mnn.blocks.workers import Site
 from napari_mnn.solver.arrays import split, to_device, to_numpy
-from napari_mnn.solver.batch import Runtime
+from napari_mnn.solver.batch import Callbacks, Solution
 from napari_mnn.solver.sensor.instrument import Instrument
+from napari_mnn.solver.tally import Tally, largest, total
 
 BATCH_VALUES = {"cpu": 150_000, "accelerator": 50_000_000}
 """How many values to solve at once: what fits a core's cache, or what fills a GPU."""
@@ -84,7 +84,7 @@ def solve_block(
             if part.suspects is not None:  # a window's figures would not compare with a tile's
                 tallies.append(Tally(tiles=found.failed, failed=found.failed))
                 continue
-            tally = Tally.of_tile(found, span[0].start + part.region[0].start)
+            tally = found.starting_at(span[0].start + part.region[0].start)
             if stage is not stages[-1]:  # what it says of the values is not of the result
                 tally.tiles, tally.singular_values = tally.failed, []
                 tally.sums.pop("noise_level", None)
@@ -119,8 +119,8 @@ def _blend(
     cut: Callable[[Region], Block],
     sums: NDArray[Any],
     tick: Callable[[float], None],
-) -> Iterator[tuple[Part, Any]]:
-    """Solve the parts, and add their weighted estimates and votes to `sums`. Yields findings."""
+) -> Iterator[tuple[Part, Tally]]:
+    """Solve the parts, and add their weighted estimates and votes to `sums`. Yields tallies."""
     room = BATCH_VALUES["cpu" if stage.device == "cpu" else "accelerator"] // sums.shape[1]
     batches = []
     for whole, most in (True, room), (False, 3 * room):  # windows cost more in calls than in sums
@@ -139,12 +139,11 @@ def _blend(
         advance(number, 1)
         for part, tile in zip(batch, solved, strict=True):
             if tile.estimate is not None:
-                weight = part.weight(tile.estimate, tile.replaced)
+                weight = part.weight(tile.estimate, tile.outlier)
                 totals[0][:, *part.region] += weight * tile.estimate
-                if tile.replaced is not None:
-                    totals[1][:, *part.region] += weight * tile.replaced
-            if tile.findings is not None:
-                yield part, tile.findings
+                if tile.outlier is not None:
+                    totals[1][:, *part.region] += weight * tile.outlier
+            yield from ((part, tally) for tally in tile.tallies)
     if totals is not sums:
         sums[...] = to_numpy(totals)
 
@@ -157,8 +156,8 @@ class _Call:
     cut: Callable[[Region], Block]
     parts: list[Part]
 
-    def __call__(self, runtime: Runtime) -> list[Solved]:
-        return solve_tiles(*self._arguments(), runtime)
+    def __call__(self, callbacks: Callbacks) -> list[Solution]:
+        return solve_tiles(*self._arguments(), callbacks)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial, (solve_for_another_process, *self._arguments())

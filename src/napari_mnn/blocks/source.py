@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.regions import Region
-from napari_mnn.storage.targets import flag
 
 Mask = NDArray[np.bool_]
 
@@ -181,7 +180,7 @@ class Source:
         if nodata is not None and not isinstance(nodata, Real):
             raise TypeError(f"nodata must be one number, not {nodata!r}. For a mask, use ignore.")
         given = {k: _aligned(k, mask, axes) for k, mask in masks.items() if mask is not None}
-        return cls(image, axes, given, nodata, fill_nodata=flag("fill_nodata", fill_nodata))
+        return cls(image, axes, given, nodata, fill_nodata=bool(fill_nodata))
 
     def mapped(self, change: Callable[[Any], Any]) -> Source:
         """The same source, with `change` applied to the image and to each mask."""

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from napari_mnn.blocks.progress import Progress
-from napari_mnn.solver.batch import Runtime
+from napari_mnn.solver.batch import Callbacks
 
 LARGEST_TEMPORARY = 31 * 2**20
 
@@ -71,12 +71,12 @@ class Site:
     def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterable[Any]:
         return map(function, *items, strict=True)
 
-    def solve(self, batches: Sequence[Callable[[Runtime], Any]], tick: Any) -> Iterable[Any]:
+    def solve(self, batches: Sequence[Callable[[Callbacks], Any]], tick: Any) -> Iterable[Any]:
         """Call each batch. `tick` takes a batch's number and its share done."""
 
         def one(number: int, spread: Any = map) -> Any:
             tick(number, 0)
-            return batches[number](Runtime(partial(tick, number), spread))
+            return batches[number](Callbacks(partial(tick, number), spread))
 
         if len(batches) == 1:  # the threads are free for the inside of a lone batch
             return [one(0, self.map)]
@@ -105,12 +105,12 @@ class Threads(Site):
     def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterable[Any]:
         return self._inner.map(function, *items, buffersize=2 * self._count)  # type: ignore[no-any-return]
 
-    def solve(self, batches: Sequence[Callable[[Runtime], Any]], tick: Any) -> Iterable[Any]:
+    def solve(self, batches: Sequence[Callable[[Callbacks], Any]], tick: Any) -> Iterable[Any]:
         """With a client, the batches go to its workers."""
         if not self.lends:
             yield from super().solve(batches, tick)
             return
-        sent = [self._client.submit(partial(serially, b, Runtime()), pure=False) for b in batches]
+        sent = [self._client.submit(partial(serially, b, Callbacks()), pure=False) for b in batches]
         try:
             for number, future in enumerate(sent):
                 _wait(future, self.tick)

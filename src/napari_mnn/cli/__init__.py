@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from napari_mnn.cli.arguments import build_parser, explain
+from napari_mnn.cli.arguments import build_parser, explain, file_request, given_options
+from napari_mnn.cli.diagnose import diagnose_all
+from napari_mnn.cli.restore import restore_all
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             from napari_mnn.cli.demo import demo
 
             return demo(window=arguments.window)
-        from napari_mnn.cli.batch import restore_all
-
-        return restore_all(arguments)
+        if arguments.command == "diagnose":
+            return diagnose_all(arguments.inputs, arguments.variable, given_options(arguments))
+        return restore_all(file_request(arguments), quiet=arguments.quiet)
     except (ValueError, TypeError, OSError, ImportError) as error:
         print(f"napari-mnn: error: {explain(error)}", file=sys.stderr)
         return 2

@@ -1,4 +1,4 @@
-"""``napari-mnn demo``: the sample in napari, or without a screen its metrics and a picture."""
+"""``napari-mnn demo``: two samples in napari, or without a screen their metrics and a picture."""
 
 import importlib.util
 import itertools
@@ -29,19 +29,29 @@ def demo(*, window: bool) -> int:
             show()
             return 0
         print('To see this in napari, install Qt with: pip install "napari-mnn[qt]"')
-    sample = samples.indian_pines()
+    rows = [
+        _restore(samples.calcium_movie(), "rays, hot pixels and shot noise", denoise=True),
+        _restore(samples.indian_pines(), "10% impulses", denoise=False),
+    ]
+    picture = Image.new("RGB", (rows[0].width, sum(row.height for row in rows)), "white")
+    for place, row in enumerate(rows):
+        picture.paste(row, (0, place * rows[0].height))
+    print(f"Before and after: {_save(picture)}")
+    return 0
+
+
+def _restore(sample: samples.Sample, damage: str, *, denoise: bool) -> Image.Image:
+    """Print the metrics before and after, and return the pictures."""
     with bar(sample.name) as progress:
-        result = restore(sample.damaged, progress=progress)
+        result = restore(sample.damaged, denoise=denoise, progress=progress)
     stacks = {"damaged": sample.damaged, "restored": result.restored}
     measured = {name: compare(sample.clean, stack) for name, stack in stacks.items()}
-    shape, report = " x ".join(map(str, sample.clean.shape)), result.report
-    print(f"{sample.name}, {shape}: {report['replaced_share']:.1%} of the values replaced")
+    print(f"{sample.name}, {' x '.join(map(str, sample.clean.shape))}, with {damage}")
     print(" " * 8, *(f"{title:>12}" for title in _COLUMNS.values()))
     for name, metrics in measured.items():
         print(f"{name:8}", *(f"{getattr(metrics, column):12.3f}" for column in _COLUMNS))
     panels = {f"{name}, {measured[name].psnr:.1f} dB": stack for name, stack in stacks.items()}
-    print(f"Before and after: {_save(_picture(panels | {'original': sample.clean}, sample))}")
-    return 0
+    return _picture(panels | {"original": sample.clean}, sample)
 
 
 def _has_screen() -> bool:
@@ -51,8 +61,10 @@ def _has_screen() -> bool:
 
 def _picture(panels: dict[str, NDArray[Any]], sample: samples.Sample) -> Image.Image:
     """Draw the stacks side by side, with the colours that suit the clean one."""
-    wavelengths = np.array(sample.metadata["wavelengths"])
-    bands = [int(np.abs(wavelengths - wanted).argmin()) for wanted in _RGB_NANOMETRES]
+    if wavelengths := sample.metadata.get("wavelengths"):
+        bands = [int(np.abs(np.subtract(wavelengths, nm)).argmin()) for nm in _RGB_NANOMETRES]
+    else:  # in grey, the frame that is worst
+        bands = [int((sample.damaged - sample.clean).var(axis=(1, 2)).argmax())] * 3
     low, high = np.quantile(sample.clean[bands], [0.01, 0.99], axis=(1, 2), keepdims=True)
     height, width = (_ZOOM * side for side in sample.clean.shape[1:])
     size = (len(panels) * (width + _MARGIN) + _MARGIN, height + _CAPTION + _MARGIN)

@@ -155,6 +155,32 @@ class Computed(LazyArray):
         return np.asarray(self._function(*(read(array, box) for array in self._arrays)))
 
 
+class Overlaid(LazyArray):
+    """A writable array over one that is not. The planes that were written to stay in memory."""
+
+    def __init__(self, array: Any, dtype: DTypeLike) -> None:
+        super().__init__(array.shape, dtype, _file(array))
+        self._array, self._planes = array, dict[tuple[int, ...], NDArray[Any]]()
+
+    def _read(self, box: Region) -> NDArray[Any]:
+        values = np.array(read(self._array, box), self.dtype)
+        ranges = [range(side.start, side.stop, side.step or 1) for side in box[:-2]]
+        for place, plane in list(self._planes.items()):
+            if all(map(operator.contains, ranges, place, strict=True)):
+                values[*map(range.index, ranges, place, strict=True)] = plane[box[-2:]]
+        return values
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        box, rest = _split(index if isinstance(index, tuple) else (index,), self.shape)
+        changed = self[box]
+        changed[rest] = values
+        for at in np.ndindex(changed.shape[:-2]):
+            place = tuple(side.start + i * side.step for side, i in zip(box, at, strict=False))
+            if place not in self._planes:
+                self._planes[place] = self[place]
+            self._planes[place][box[-2:]] = changed[at]
+
+
 class Stacked(LazyArray):
     """Arrays of one shape and dtype, along a new first axis."""
 

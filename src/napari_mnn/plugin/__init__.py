@@ -6,9 +6,9 @@ from typing import Any
 from napari.layers import Image, Labels
 
 from napari_mnn.plugin.arrays import Inverted
-from napari_mnn.plugin.job import Job
-from napari_mnn.plugin.outputs import Run, make_layers, publish
+from napari_mnn.plugin.outputs import Run, make_layers
 from napari_mnn.plugin.readout import assess
+from napari_mnn.plugin.request import Request
 
 __all__ = ["Inverted", "restore_layer"]
 
@@ -48,11 +48,13 @@ def restore_layer(
     >>> layers = restore_layer(viewer.layers["movie"], denoise=True)  # doctest: +SKIP
     >>> viewer.add_layer(layers["restored"])  # doctest: +SKIP
     """
-    job = Job.from_layers(image_layer, mask_layer, **options)
-    run = Run.of(job, progress)
-    layers = make_layers(run)
-    if job.reference is not None:
-        publish(layers["restored"], run, assess(job, run.result))
+    request = Request.from_layers(image_layer, mask_layer, **options)
+    run = Run.of(request, progress)
+    layers = make_layers(
+        run, inputs=[image_layer] if isinstance(image_layer, Image) else image_layer
+    )
+    if request.reference is not None:
+        run.publish(assess(request, run.result))
     if isinstance(image_layer, Image):
         return {kind: channels[0] for kind, channels in layers.items()}
     return layers

@@ -8,7 +8,8 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.source import as_dask
+from napari_mnn.blocks.source import as_dask, is_dask
+from napari_mnn.io.lazy import Overlaid
 
 _COPY_LIMIT = 2**26  # values; copying a larger mask would stall the viewer
 
@@ -28,6 +29,13 @@ def layer_of(mask: Any) -> Any:
 def full_resolution(layer: Any) -> Any:
     """Return a layer's array without reading it."""
     return layer.data[0] if layer.multiscale else layer.data
+
+
+def paintable(labels: Any) -> Any:
+    """Return labels that can be painted on, without a change to `labels` or to their file."""
+    if isinstance(labels, np.ndarray) or (is_dask(labels) and labels.dtype == bool):
+        return labels.astype(np.uint8 if labels.dtype == bool else labels.dtype)
+    return Overlaid(labels, np.uint8 if labels.dtype == bool else labels.dtype)
 
 
 def image_array(layers: Sequence[Image]) -> Any:

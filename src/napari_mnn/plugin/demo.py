@@ -6,8 +6,11 @@ _BAND = 25  # red light, where the fields differ most clearly
 
 
 def open_demo(viewer: napari.Viewer) -> None:
-    """Give `viewer` the damaged sample, its reference and the Restore widget, ready to run."""
-    viewer.open_sample("napari-mnn", "indian_pines")
+    """Give `viewer` two damaged samples side by side, and Restore ready for the movie."""
+    cube = viewer.open_sample("napari-mnn", "indian_pines")
+    for layer in cube:
+        layer.translate = 0, 0, 1.08 * layer.data.shape[-1]
+    viewer.open_sample("napari-mnn", "calcium_movie")
     viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")
     viewer.dims.set_current_step(0, _BAND)
     viewer.reset_view()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import napari
 import numpy as np
@@ -14,13 +15,18 @@ from napari_mnn import io
 from napari_mnn.blocks.labels import roles
 from napari_mnn.io import channels, formats, rosetta
 from napari_mnn.io.axes import given_label
-from napari_mnn.io.lazy import Computed
+from napari_mnn.io.lazy import Overlaid
 from napari_mnn.io.stack import plain
 from napari_mnn.io.units import symbol
+from napari_mnn.plugin.arrays import paintable
 from napari_mnn.plugin.contrast import DIVERGING, centred_limits, file_limits
 from napari_mnn.storage.inputs import files_behind
+from napari_mnn.storage.layout import is_result
 
 LayerData = tuple[Any, dict[str, Any], str]
+
+PART = "napari_mnn_part"
+"""The metadata that say which array of a result's store a layer shows."""
 
 _TRANSFORMS = "rotate", "shear", "affine"
 _COLORMAPS = dict(
@@ -41,11 +47,16 @@ def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[LayerData]] | 
 
 def read_layers(path: str | Sequence[str]) -> list[LayerData]:
     """Return a lazy layer for each image in a file, and for each channel of a composite."""
-    stacks = formats.read_all(_paths(path)[0])
+    stacks = formats.read_all(file := _paths(path)[0])
     layers = {key: list(map(_layer, channels.split(stack))) for key, stack in stacks.items()}
     if {"restored", "sparse", "replaced"} <= stacks.keys():
+        named, opening = roles(stacks["restored"].axis_labels), uuid4().hex
+        split = named.index("c") if len(layers["restored"]) > 1 else None
         for index in range(len(layers["restored"])):
             parts = {key: each[index] for key, each in layers.items()}
+            for key, (_, keywords, _) in parts.items() if is_result(file) else ():
+                mark = {"id": opening, "part": key, "channel": index, "split": split}
+                keywords["metadata"] = keywords["metadata"] | {PART: mark}
             layers["replaced"][index] = _show_as_result(parts)
     return [layer for each in layers.values() for layer in each]
 
@@ -71,7 +82,7 @@ def _write(path: str, stack: io.Stack) -> list[str]:
 
     One that a layer was read from never is.
     """
-    return list(map(str, io.write(path, stack, Path(path).exists(), inputs=_open_files())))
+    return list(map(str, io.write(path, stack, Path(path).exists(), inputs=open_files())))
 
 
 def stack_of(data: Any, attributes: dict[str, Any], kind: str = "image") -> io.Stack:
@@ -141,7 +152,7 @@ def _layer(stack: io.Stack) -> LayerData:
         keywords |= {key: np.array(placement[key]) for key in _TRANSFORMS}  # no axis has moved
     if stack.metadata.get("labels") and stack.data.dtype.kind in "biu" and not rgb:
         del keywords["rgb"]
-        return data, keywords, "labels"
+        return data if stack.levels else paintable(data), keywords, "labels"
     if ranges := stack.per_channel("channel_ranges"):
         keywords["contrast_limits"] = np.min(ranges), np.max(ranges)
     elif not (rgb and stack.data.dtype == np.uint8) and (limits := file_limits(stack)):
@@ -171,10 +182,11 @@ def _show_as_result(layers: dict[str, LayerData]) -> LayerData:
     data = data.any(axis=-1) if keywords.pop("rgb") else data
     for key in ("contrast_limits", "colormap", "blending"):
         keywords.pop(key, None)
-    return Computed(np.uint8, data), keywords | {"visible": False}, "labels"
+    return Overlaid(data, np.uint8), keywords | {"visible": False}, "labels"
 
 
-def _open_files() -> list[str | Path]:
+def open_files() -> list[str | Path]:
+    """Return the files that the current viewer's layers are read from."""
     viewer = napari.current_viewer()
     layers = viewer.layers if viewer else ()
     named = [

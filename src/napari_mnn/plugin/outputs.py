@@ -1,101 +1,148 @@
 """Results as layers that overlay their input and carry the record of their run."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils import DirectLabelColormap
+from psygnal import Signal
 
 from napari_mnn import Result
+from napari_mnn.edits import Editor
+from napari_mnn.io.lazy import Computed
 from napari_mnn.io.stack import plain
+from napari_mnn.plugin.arrays import paintable
 from napari_mnn.plugin.contrast import DIVERGING, Limits, centred_limits, restored_limits
-from napari_mnn.plugin.job import Job, Progress
 from napari_mnn.plugin.readout import Assessment
+from napari_mnn.plugin.request import Progress, Request
 
 RECORD = "napari_mnn"
 KINDS = ("noise", "sparse", "restored", "replaced")  # from the bottom of the layer list up
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
-    """A finished job, with the contrast limits of its layers by kind and channel."""
+    """A finished request. Its layers and their contrast limits are by kind and channel."""
 
-    job: Job
+    changed: ClassVar = Signal()
+    """Its values, its assessment or its view have changed."""
+
+    request: Request
     result: Result
-    limits: dict[str, list[Limits]]
+    limits: dict[str, list[Limits]] = field(default_factory=dict)
     assessment: Assessment | None = None
+    view: str = "restored"
+    layers: defaultdict[str, WeakValueDictionary[int, Any]] = field(
+        default_factory=lambda: defaultdict(WeakValueDictionary)
+    )
 
     @classmethod
-    def of(cls, job: Job, progress: Progress | None = None) -> Self:
+    def of(cls, request: Request, progress: Progress | None = None) -> Self:
         """Do all the work that must stay off the viewer's thread."""
-        return cls.finish(job, job.run(progress))
+        return cls.finish(request, request.run(progress))
 
     @classmethod
-    def finish(cls, job: Job, result: Result) -> Self:
+    def finish(cls, request: Request, result: Result) -> Self:
         """Choose the contrast for `result`."""
-        restored = [source.look["contrast_limits"] for source in job.sources]
-        if not job.sources[0].rgb:
-            fit = partial(restored_limits, nodata=job.options.get("nodata"))
-            restored = list(map(fit, channels(result.restored, job), restored, strict=True))
-        limits = {"restored": restored}
+        run = cls(request, result)
+        restored = [source.look["contrast_limits"] for source in request.sources]
+        if not request.sources[0].rgb:
+            fit = partial(restored_limits, nodata=request.options.get("nodata"))
+            restored = list(map(fit, request.channels(result.restored), restored, strict=True))
+        run.limits["restored"] = restored
         for kind in ("sparse", "noise"):
             if (array := getattr(result, kind)) is not None:
-                limits[kind] = list(
-                    map(centred_limits, channels(array, job), restored, strict=True)
+                parts = request.channels(array)
+                run.limits[kind] = list(map(centred_limits, parts, restored, strict=True))
+        return run
+
+    @cached_property
+    def editor(self) -> Editor:
+        """Edit through this, in any thread, and then call `take_edits` in the viewer's."""
+        options = self.request.options
+        store, ignore = options.get("store"), options.get("ignore")
+        image = self.request.image if "images" in self.request.record else None  # else reopened
+        return Editor(self.result, image, store=store, ignore=ignore)
+
+    def array(self, kind: str) -> Any:
+        """Return the "input", all that was "removed", or an array of the result."""
+        result = self.result
+        if kind == "removed" and result.noise is not None:
+            return Computed(np.add, result.sparse, result.noise)
+        if kind == "input":
+            return self.request.image
+        return result.sparse if kind == "removed" else getattr(result, kind)
+
+    def data(self, kind: str, channel: int) -> Any:
+        """Return the part of an array that one layer shows."""
+        data, rgb = self.request.channels(self.array(kind))[channel], self.request.sources[0].rgb
+        if kind == "replaced":
+            return paintable(data.any(axis=-1) if rgb else data)
+        return data[..., :3] if rgb and kind not in ("input", "restored") else data
+
+    def take_edits(self) -> None:
+        """Bring the layers and their records up to date with the editor's result."""
+        self.result, self.assessment = self.editor.result, None
+        report = plain(self.result.report)
+        for kind in (*KINDS, "removed"):
+            for channel, layer in list(self.layers[kind].items()):
+                account = {k: v for k, v in layer.metadata[RECORD].items() if k != "metrics"}
+                account = account | {"report": report} if "report" in account else report
+                layer.metadata, layer.data = (
+                    layer.metadata | {RECORD: account},
+                    self.data(kind, channel),
                 )
-        return cls(job, result, limits)
+        self.changed.emit()
+
+    def publish(self, assessment: Assessment) -> None:
+        """Add measurements to the run and to the metadata of its restored layers."""
+        self.assessment = assessment
+        for layer in list(self.layers["restored"].values()):
+            account = layer.metadata[RECORD] | {"metrics": assessment.as_dict()}
+            layer.metadata = layer.metadata | {RECORD: account}
+        self.changed.emit()
 
 
 #: The run behind each restored layer, for as long as the layer lives.
 RUNS: WeakKeyDictionary[Layer, Run] = WeakKeyDictionary()
 
 
-def channels(array: Any, job: Job) -> list[Any]:
-    """Split an array of the image's shape into one for each input layer."""
-    count = len(job.sources)
-    return [array] if count == 1 else [array[..., channel] for channel in range(count)]
-
-
-def make_layers(run: Run, kinds: Iterable[str] = KINDS) -> dict[str, list[Any]]:
+def make_layers(
+    run: Run, kinds: Iterable[str] = KINDS, inputs: Iterable[Image] = ()
+) -> dict[str, list[Any]]:
     """Return, for each of `kinds` that the result has, a layer for each input layer."""
     layers = {
-        kind: [_layer(run, kind, channel) for channel in range(len(run.job.sources))]
+        kind: [make_layer(run, kind, channel) for channel in range(len(run.request.sources))]
         for kind in kinds
         if getattr(run.result, kind) is not None
     }
+    run.layers["input"].update(enumerate(inputs))
     RUNS.update(dict.fromkeys(layers["restored"], run))
     return layers
-
-
-def publish(layers: Iterable[Layer], run: Run, assessment: Assessment) -> None:
-    """Add measurements to a run and to the metadata of its restored layers."""
-    run.assessment = assessment
-    for layer in layers:
-        account = layer.metadata[RECORD] | {"metrics": assessment.as_dict()}
-        layer.metadata = layer.metadata | {RECORD: account}
 
 
 def _record(run: Run, kind: str, channel: int) -> dict[str, Any]:
     """Return the JSON-ready account of `run` that its layers carry."""
     report = run.result.report
     account = {"layer": kind, "channel": channel, "version": report["version"]}
-    return dict(plain(account | run.job.recipe | {"report": report}))
+    return dict(plain(account | run.request.record | {"report": report}))
 
 
 def is_preview(layer: Layer) -> bool:
-    """Whether `layer` is a preview, which is no input for anything."""
+    """Whether `layer` is a preview or a split view, which is no input for anything."""
     account = layer.metadata.get(RECORD)
-    return isinstance(account, dict) and account.get("layer") == "preview"
+    return isinstance(account, dict) and account.get("layer") in ("preview", "split")
 
 
 def preview_layers(run: Run) -> list[Image]:
     """Return the restored layers of a run on a region, which cover what is below."""
     layers: list[Image] = make_layers(run, ["restored"])["restored"]
-    for layer, source in zip(layers, run.job.sources, strict=True):
+    for layer, source in zip(layers, run.request.sources, strict=True):
         layer.name = f"{source.name} preview"
         layer.metadata[RECORD]["layer"] = "preview"
     layers[0].blending = "translucent_no_depth"
@@ -105,25 +152,32 @@ def preview_layers(run: Run) -> list[Image]:
 def mask_layer(marked: Any, name: str, colour: str, **keywords: Any) -> Labels:
     """Return an editable Labels layer that shows the true values of `marked` in `colour`."""
     colormap = DirectLabelColormap(color_dict={0: "transparent", None: colour})
-    return Labels(marked.view(np.uint8), name=name, colormap=colormap, **keywords)
+    data = marked.view(np.uint8) if marked.dtype == bool else marked
+    return Labels(data, name=name, colormap=colormap, **keywords)
 
 
-def _layer(run: Run, kind: str, channel: int) -> Layer:
-    source = run.job.sources[channel]
-    data = channels(getattr(run.result, kind), run.job)[channel]
+def make_layer(run: Run, kind: str, channel: int, data: Any = None) -> Any:
+    """Return a new layer of the run, for `data` if that is not one of its arrays."""
+    source, data = run.request.sources[channel], run.data(kind, channel) if data is None else data
     metadata = source.metadata | {RECORD: _record(run, kind, channel)}
-    if kind != "restored":
+    picture = kind in ("input", "restored", "split")
+    if not picture:
         metadata.pop("nodata", None)
-    name = f"{source.name} {kind}"
-    keywords = {"metadata": metadata, **source.placement.keywords()}
-    if kind == "replaced":
-        return mask_layer(data.any(axis=-1) if source.rgb else data, name, "magenta", **keywords)
-    keywords |= {"name": name, "rgb": source.rgb, "multiscale": False}
-    limits = run.limits[kind][channel]
-    blending = {"blending": "additive" if channel else source.look["blending"]}
-    if kind == "restored":
-        return Image(data, **source.look | blending | {"contrast_limits": limits}, **keywords)
-    if source.rgb:
-        return Image(data[..., :3], contrast_limits=limits, visible=False, **keywords)
-    look = {"colormap": DIVERGING} | blending
-    return Image(data, contrast_limits=limits, visible=False, **look, **keywords)
+    keywords = {
+        "name": f"{source.name} {kind}",
+        "metadata": metadata,
+        **source.placement.keywords(),
+    }
+    look = source.look | {"blending": "additive" if channel else source.look["blending"]}
+    if picture:
+        look["contrast_limits"] = run.limits["restored"][channel]
+    elif kind != "replaced":
+        limits = run.limits["noise" if kind == "removed" else kind][channel]
+        colours = {} if source.rgb else {"colormap": DIVERGING, "blending": look["blending"]}
+        look = {"contrast_limits": limits, "visible": False} | colours
+    layer = run.layers[kind][channel] = (
+        mask_layer(data, colour="magenta", **keywords)
+        if kind == "replaced"
+        else Image(data, rgb=source.rgb, multiscale=False, **look, **keywords)
+    )
+    return layer

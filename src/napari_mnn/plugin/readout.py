@@ -4,14 +4,16 @@ import csv
 import io
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from napari_mnn import Report, Result
 from napari_mnn.api import scene_of
+from napari_mnn.events import MOST_EVENTS, Events, in_words
 from napari_mnn.metrics import Metrics, compare, held_out_error
-from napari_mnn.plugin.job import Job, Progress
+from napari_mnn.plugin.request import Progress, Request
 
 _METRICS = {
     "psnr": ("PSNR (dB)", "Error against the reference. Higher is better; 6 dB halves the error."),
@@ -45,26 +47,33 @@ class Row(NamedTuple):
     meaning: str
 
 
-def assess(job: Job, result: Result, progress: Progress = lambda _: None) -> Assessment:
-    """Measure `result` as far as the job allows."""
-    if job.reference is not None:
-        scene = scene_of(job.options)
+def assess(request: Request, result: Result, progress: Progress = lambda _: None) -> Assessment:
+    """Measure `result` as far as the request allows."""
+    if request.reference is not None:
+        scene = scene_of(request.options)
         return Assessment(
-            compare(job.reference, job.image, **scene, progress=lambda f: progress(f / 2)),
+            compare(request.reference, request.image, **scene, progress=lambda f: progress(f / 2)),
             compare(
-                job.reference, result.restored, **scene, progress=lambda f: progress(0.5 + f / 2)
+                request.reference,
+                result.restored,
+                **scene,
+                progress=lambda f: progress(0.5 + f / 2),
             ),
         )
-    if result.report["filled_share"]:
-        error = held_out_error(job.image, task=job.task, **job.options, progress=progress)
+    if result.report["filled_share"] and "images" in request.record:  # a store lacks its input
+        error = held_out_error(
+            request.image, task=request.task, **request.options, progress=progress
+        )
         return Assessment(held_out=error)
     return Assessment()
 
 
-def summary(report: Report) -> str:
+def summary(report: Report, events: Events | None = None) -> str:
     """Say in a sentence or two what was done."""
     done = []
-    if report["outlier_share"]:
+    if report["outlier_share"] and events is not None and len(events["kind"]) < MOST_EVENTS:
+        done.append(f"replaced {in_words(Counter(events['kind'].tolist()))}")
+    elif report["outlier_share"]:
         done.append(f"replaced {_percent(report['outlier_share'])} of the values as outliers")
     if report["filled_share"]:
         done.append(f"filled the {_percent(report['filled_share'])} that were missing")
@@ -120,21 +129,17 @@ def metric_rows(report: Report, assessment: Assessment | None) -> list[Row]:
     return rows + [Row(name, None, value, why) for name, value, why in facts if value is not None]
 
 
-def plane_rows(assessment: Assessment, positions: Iterable[float]) -> list[Sequence[Any]]:
-    """Return the per-plane metrics, with a header."""
-    before, after = assessment.before, assessment.after
-    if before is None or after is None:
-        return []
-    columns = before.plane_psnr, after.plane_psnr, before.plane_ssim, after.plane_ssim
-    header = ("plane", "PSNR before (dB)", "PSNR after (dB)", "SSIM before", "SSIM after")
-    return [header, *zip(positions, *(column.tolist() for column in columns), strict=True)]
-
-
 def as_csv(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
-    """Return rows as text for a spreadsheet, with every digit."""
+    """Return rows as text for a spreadsheet, with every digit. No cell becomes a formula."""
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
+        map(_as_text, row) for row in rows
+    )
     return text.getvalue()
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t")) else value
 
 
 def cell(value: float | str | None) -> str:

@@ -1,6 +1,7 @@
 """The part of a stack that a preview restores."""
 
 import math
+import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,17 @@ from napari.components import ViewerModel
 from napari.layers import Image, Shapes
 from numpy.typing import NDArray
 
-from napari_mnn import Result
-from napari_mnn.api import MASKS, convex_tile
+from napari_mnn import Diagnosis, Result, diagnose
+from napari_mnn.api import MASKS, convex_tile, scene_of
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.regions import Region, extent, within
-from napari_mnn.blocks.source import conform_mask, read
-from napari_mnn.plugin.job import Job, Progress
+from napari_mnn.blocks.regions import Region, extent, widened, within
+from napari_mnn.blocks.source import read
+from napari_mnn.parts import border_masks, cut_out
 from napari_mnn.plugin.outputs import Run
+from napari_mnn.plugin.request import Progress, Request
+
+WHOLE_VALUES, DIAGNOSED = 2**21, 2**27
+"""A stack up to the first size is solved whole, and one up to the second diagnosed whole."""
 
 MOST_VALUES = 2**22
 MOST_PLANES = 256
@@ -84,53 +89,92 @@ def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Region:
     return tuple(box)
 
 
-def restore_region(job: Job, box: Region, progress: Progress | None = None) -> Run:
-    """Restore the values in `box`, with the context that a full run would have."""
-    outer, tiling = _context(job, box)
-    inner = within(box, outer)
-    padded = _crop(replace(job, options=job.options | tiling), outer)
-    return Run.finish(_crop(padded, inner), _crop_result(padded.run(progress), inner))
+class Trial:
+    """Restores boxes as a full run would, and remembers what need not be done again.
+
+    It serves one image, and one thread at a time.
+    """
+
+    def __init__(self) -> None:
+        self._diagnoses: dict[Any, Diagnosis] = {}
+        self._last: tuple[Any, Result] | None = None
+
+    def restore(self, request: Request, box: Region, progress: Progress | None = None) -> Run:
+        """Restore the values in `box`. If nothing has changed, the report is the very same."""
+        outer, tiling = _context(request, box)
+        around = _crop(replace(request, options=request.options | tiling), outer)
+        key = outer, request.task, _digest(around)
+        if self._last is None or self._last[0] != key:
+            if extent(request.axes.locate(outer)[1]) != request.axes.extent:
+                of_whole = self._of_whole(request, outer, progress)
+                around = replace(around, options=around.options | of_whole)
+            self._last = key, around.run(progress)
+        inner = within(box, outer)
+        return Run.finish(_crop(around, inner), _crop_result(self._last[1], inner))
+
+    def _of_whole(self, request: Request, box: Region, progress: Progress | None) -> dict[str, Any]:
+        """What a part cannot know by itself: the scene's border, and the instrument."""
+        axes, known = request.axes, self._diagnoses
+        options = border_masks(request.image, request.options, box)
+        if request.task == "restore" and axes.channels * math.prod(axes.extent) <= DIAGNOSED:
+            problem = axes.locate(box)[0]
+            whole = axes.box(problem, tuple(slice(0, n) for n in axes.extent))
+            key = problem, axes, repr((request.options.get("nodata"), request.record["masks"]))
+            if key not in known:
+                scene = scene_of(request.options) | {m: request.options.get(m) for m in MASKS}
+                image, scene = cut_out(request.image, scene, whole, lazily=True)
+                known[key] = diagnose(image, **scene, progress=progress)
+            options["diagnosis"] = known[key].of_part(within(box, whole))
+        return options
 
 
-def _context(job: Job, box: Region) -> tuple[Region, dict[str, Any]]:
+def _digest(request: Request) -> str:
+    """Something that changes with the values, the masks and the options of a small request."""
+    given = request.options | {"image": request.image}
+    return repr(
+        {
+            name: zlib.crc32(np.ascontiguousarray(v).data) if isinstance(v, np.ndarray) else v
+            for name, v in given.items()
+        }
+    )
+
+
+def _context(request: Request, box: Region) -> tuple[Region, dict[str, Any]]:
     """Return the box to solve, and the options that cut it as the full run cuts the stack.
 
-    The paper's models take a moderate stack in one piece, where every pixel bears on every
-    other, so their preview solves all of that piece.
+    A small stack is solved whole. So is a moderate one by the paper's models, which take it in
+    one piece, where every pixel bears on every other. Stripes are fitted along whole lines.
     """
-    axes, tiling = job.axes, {}
-    reach = dict.fromkeys(axes.spatial, MARGIN)
-    if job.task != "restore" and job.options.get("tile") is None:
+    axes, tiling = request.axes, {}
+    reach: dict[Any, int] = dict.fromkeys(axes.spatial, MARGIN)
+    if axes.channels * math.prod(axes.extent) <= WHOLE_VALUES:
+        reach = dict(zip((axes.axis, *axes.spatial), axes.extent, strict=True))
+    elif stripes := request.options.get("stripes"):
+        along = axes.spatial[0 if stripes == "columns" else -1]
+        reach[along] = axes.shape[along]
+    elif request.task != "restore" and request.options.get("tile") is None:
         depth, *space = convex_tile(axes)
-        if depth == axes.extent[0] and axes.axis is not None:
+        if depth == axes.extent[0]:
             reach[axes.axis] = depth
         if tuple(space) == axes.extent[1:]:
             reach |= dict(zip(axes.spatial, space, strict=True))
         else:
             tiling["tile"] = space[0]
-    outer = tuple(
-        slice(max(0, side.start - reach.get(axis, 0)), min(n, side.stop + reach.get(axis, 0)))
-        for axis, (side, n) in enumerate(zip(box, axes.shape, strict=True))
-    )
-    return outer, tiling
+    return widened(box, [reach.get(axis, 0) for axis in range(len(box))], axes.shape), tiling
 
 
-def _crop(job: Job, box: Region) -> Job:
-    masks = {
-        name: read(conform_mask(name, job.options[name], job.axes), box)
-        for name in MASKS
-        if name in job.options
-    }
+def _crop(request: Request, box: Region) -> Request:
+    image, options = cut_out(request.image, request.options, box)
     origin = [side.start for side in box]
     return replace(
-        job,
-        image=read(job.image, box),
-        options=job.options | masks,
-        axes=replace(job.axes, shape=extent(box)),
-        reference=None if job.reference is None else read(job.reference, box),
+        request,
+        image=image,
+        options=options,
+        axes=replace(request.axes, shape=extent(box)),
+        reference=None if request.reference is None else read(request.reference, box),
         sources=tuple(
             replace(source, placement=source.placement.starting_at(origin), metadata={})
-            for source in job.sources
+            for source in request.sources
         ),
     )
 
@@ -138,6 +182,7 @@ def _crop(job: Job, box: Region) -> Job:
 def _crop_result(result: Result, box: Region) -> Result:
     return replace(
         result,
+        events=None,
         restored=result.restored[box],
         sparse=result.sparse[box],
         replaced=result.replaced[box],

@@ -1,27 +1,27 @@
-"""A job as the Python that repeats it."""
+"""A request as the Python that repeats it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from napari_mnn.plugin.job import Job
+from napari_mnn.plugin.request import Request
 
 
-def as_python(job: Job, kinds: Sequence[str]) -> str:
+def as_python(request: Request, kinds: Sequence[str]) -> str:
     """Return code that adds the layers of these `kinds` to the current viewer."""
-    recipe = job.recipe
-    masks = {name: _mask(mask) for name, mask in recipe["masks"].items()}
-    arguments = [_layers(recipe["images"])]
+    record = request.record
+    masks = {name: _mask(mask) for name, mask in record["masks"].items()}
+    arguments = [_layers(record["images"])]
     if "missing" in masks:
         arguments.append(masks.pop("missing"))
-    keywords = {"task": job.task, **recipe["settings"]}
-    if "store" in job.options:
-        keywords["store"] = str(job.options["store"])
+    keywords = {"task": request.task, **record["settings"]}
+    if "store" in request.options:
+        keywords["store"] = str(request.options["store"])
     arguments += [f"{name}={value!r}" for name, value in keywords.items()]
     arguments += [f"{name}={code}" for name, code in masks.items()]
-    if recipe["reference"]:
-        arguments.append(f"reference={_layers(recipe['reference'])}")
-    inverted = any(mask["inverted"] for mask in recipe["masks"].values())
-    add = "viewer.add_layer" if len(job.sources) == 1 else "viewer.layers.extend"
+    if record["reference"]:
+        arguments.append(f"reference={_layers(record['reference'])}")
+    inverted = any(mask["inverted"] for mask in record["masks"].values())
+    add = "viewer.add_layer" if len(request.sources) == 1 else "viewer.layers.extend"
     lines = [
         "import napari",
         f"from napari_mnn.plugin import {'Inverted, ' * inverted}restore_layer",

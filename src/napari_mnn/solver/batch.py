@@ -1,7 +1,7 @@
 """What a method receives and returns."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, by_plane, namespace, to_numpy
+from napari_mnn.solver.tally import Tally
 
 DENSE = 0.015
 """Among more impulses than this, clusters arise by chance and only exact shapes are told apart."""
@@ -28,7 +29,7 @@ class Batch:
         On the device: the observed values that no earlier stage took for outliers, and `values`
         with that stage's estimates in place of all others.
     pepper, salt
-        On the device: the values that lie on a pile of impulses.
+        On the device: the values that lie on a point mass of impulses.
     rates
         On the device, tiles × planes × 3: of impulses anywhere in the range, pepper and salt.
     lowest, highest, quantum, cutoff, blur
@@ -100,38 +101,28 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Runtime:
+class Callbacks:
     """`tick` takes the share done and raises to cancel. `map` may spread work over threads."""
 
     tick: Callable[[float], None] = lambda share: None
     map: Callable[..., Iterable[Any]] = map
 
-    def part(self, start: float, stop: float) -> Runtime:
+    def part(self, start: float, stop: float) -> Callbacks:
         """For a step that takes the work from one share to another."""
-        return Runtime(lambda share: self.tick(start + share * (stop - start)), self.map)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What the report says of one tile. `figures` are averaged over the tiles.
-
-    After denoising, `planes` has a row for each plane: its position, its observed values, and the
-    standard deviations of the result, of the noise and of the error that is left.
-    """
-
-    converged: bool
-    residuals: list[float]
-    singular_values: list[float]
-    figures: dict[str, float]
-    failed: bool = False
-    planes: NDArray[np.float64] | None = None
+        return Callbacks(lambda share: self.tick(start + share * (stop - start)), self.map)
 
 
 @dataclass(frozen=True)
 class Solution:
-    estimate: Array
-    outlier: Array
-    findings: list[Findings]
+    """For a batch or a single tile: arrays on the device, and a tally for each tile solved."""
+
+    estimate: Array = None
+    outlier: Array = None
+    tallies: Sequence[Tally] = ()
+
+    def on_host(self) -> Solution:
+        estimate, outlier = (a if a is None else to_numpy(a) for a in (self.estimate, self.outlier))
+        return Solution(estimate, outlier, self.tallies)
 
 
-Method = Callable[[Batch, Runtime], Solution]
+Method = Callable[[Batch, Callbacks], Solution]

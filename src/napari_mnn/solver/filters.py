@@ -61,7 +61,7 @@ def blurred(array: Array, sigma: float) -> Array:
     return across_space([like(averaging(bell(n, sigma)), array) for n in array.shape[2:]], array)
 
 
-def unshared(array: Array) -> Array:
+def regression_residual(array: Array) -> Array:
     """What is left of each plane after its regression on all the others."""
     xp = namespace(array)
     gram = xp.astype(flat(array) @ flat(array).mT, xp.float64)
@@ -72,7 +72,7 @@ def unshared(array: Array) -> Array:
 
 def own_detail(planes: Array) -> Array:
     """What neither the other planes nor a wide blur can say of each value."""
-    own = unshared(planes - by_plane(plane_mean(planes), planes))
+    own = regression_residual(planes - by_plane(plane_mean(planes), planes))
     return own - blurred(own, BACKGROUND)
 
 

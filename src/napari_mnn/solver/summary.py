@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, by_plane, flat, namespace, plane_mean, real, to_numpy
-from napari_mnn.solver.batch import Batch, Findings, Solution
+from napari_mnn.solver.batch import Batch, Solution
+from napari_mnn.solver.tally import Tally
 
 GROSS = 0.2
 """A value that a method moves by this share of the spread says nothing about the noise."""
 
 
-class Outcome:
+class Convergence:
     """Keeps each tile's state from when it converged, so that its batch does not affect it."""
 
     def __init__(self, batch: Batch, limit: int) -> None:
@@ -22,11 +23,11 @@ class Outcome:
         self.kept: list[Array] = []
 
     @classmethod
-    def direct(cls, batch: Batch) -> Outcome:
+    def direct(cls, batch: Batch) -> Convergence:
         """For a method that does not iterate."""
-        outcome = cls(batch, 0)
-        outcome._running[:] = False
-        return outcome
+        convergence = cls(batch, 0)
+        convergence._running[:] = False
+        return convergence
 
     def record(self, residuals: NDArray[Any], tol: float, *state: Array) -> bool:
         """Note one iteration. Returns whether it was the last."""
@@ -55,27 +56,29 @@ class Outcome:
         singular = np.sqrt(squares[:, ::-1].clip(0)) * spread[:, None]
         if "noise_level" not in figures:
             figures["noise_level"] = _noise_level(batch, estimate, trusted) * spread
-        findings = [
-            Findings(
-                not self._running[tile],
-                self._residuals[tile],
-                singular[tile].tolist(),
-                {name: float(values[tile]) for name, values in figures.items()},
+        tallies = [
+            Tally(
+                tiles=1,
+                unconverged=int(self._running[tile]),
+                residuals=self._residuals[tile],
+                singular_values=singular[tile].tolist(),
+                sums={name: [float(values[tile]), 1] for name, values in figures.items()},
             )
             for tile in range(len(spread))
         ]
-        return Solution(estimate, outlier, findings)
+        return Solution(estimate, outlier, tallies)
 
 
 def plane_figures(batch: Batch, result: Array, *variances: Array) -> NDArray[np.float64]:
-    """`Findings.planes` for one tile."""
+    """`Tally.planes` for one tile."""
     seen = real(batch.observed)
     share = plane_mean(seen)
     mean = by_plane(plane_mean(result * seen) / share, result)
     contrast = plane_mean((result - mean) ** 2 * seen) / share
     share, *squares = (to_numpy(a).ravel().astype(float) for a in (share, contrast, *variances))
     sizes = np.sqrt(np.clip(squares, 0, None)) * batch.spread
-    return np.column_stack([batch.planes[:, 1], share * flat(seen).shape[2], *sizes])
+    root = np.sqrt(share * flat(seen).shape[2])
+    return np.column_stack([batch.planes[:, 1], root, *(root * sizes)])
 
 
 def _noise_level(batch: Batch, estimate: Array, trusted: Array) -> NDArray[np.float64]:

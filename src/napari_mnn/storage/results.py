@@ -56,8 +56,12 @@ class Claim:
 
     def start_afresh(self) -> None:
         """Make `partial` an empty folder."""
-        _remove(self.partial, self.path)
+        self.abandon()
         self.partial.mkdir()
+
+    def abandon(self) -> None:
+        """Remove `partial`, if it is there."""
+        _remove(self.partial, self.path)
 
     def publish(self, report: Any) -> None:
         """Mark the work as a result, and put it in the place of any earlier one."""

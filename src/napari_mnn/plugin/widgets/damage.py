@@ -9,10 +9,10 @@ from napari import Viewer
 from napari.layers import Image, Layer
 
 from napari_mnn.api import scene_of
-from napari_mnn.plugin.job import InputLayer
 from napari_mnn.plugin.outputs import RECORD, mask_layer
+from napari_mnn.plugin.pointing import add_layer
+from napari_mnn.plugin.request import InputLayer
 from napari_mnn.plugin.suggestions import suggest
-from napari_mnn.plugin.widgets.panel import add_layer
 from napari_mnn.plugin.widgets.stack_panel import StackPanel
 from napari_mnn.simulate import Damaged, damage
 
@@ -43,13 +43,13 @@ class DamageWidget(StackPanel):
 
     def start(self) -> None:
         """Damage a copy of the chosen layer."""
-        job = self.job()
+        request = self.request()
         amounts = {name: v / 100 if name in _SHARES else v for name, v in self.values().items()}
         if not any(amounts[name] for name in _SHARES):
             raise ValueError("Every kind of damage is at 0%. Raise at least one.")
-        work = partial(damage, job.image, **scene_of(job.options), **amounts)
-        done = partial(self._add, job.sources[0], amounts)
-        self.runner.start(lambda progress: work(progress=progress), done)
+        work = partial(damage, request.image, **scene_of(request.options), **amounts)
+        done = partial(self._add, request.sources[0], amounts)
+        self.worker.start(lambda progress: work(progress=progress), done)
 
     def _add(self, source: InputLayer, amounts: dict[str, Any], damaged: Damaged) -> None:
         others = {"reference": source.name}

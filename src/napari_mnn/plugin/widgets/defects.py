@@ -9,10 +9,10 @@ from napari import Viewer
 
 from napari_mnn.api import scene_of
 from napari_mnn.defects import find_defects
-from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import mask_layer
+from napari_mnn.plugin.pointing import add_layer
+from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.suggestions import suggest
-from napari_mnn.plugin.widgets.panel import add_layer
 from napari_mnn.plugin.widgets.stack_panel import StackPanel
 
 _PURPOSE = (
@@ -37,13 +37,13 @@ class DefectsWidget(StackPanel):
 
     def start(self) -> None:
         """Search the chosen layer."""
-        job = self.job()
-        search = partial(find_defects, job.image, **scene_of(job.options), **self.values())
-        self.runner.start(lambda progress: search(progress=progress), partial(self._add, job))
+        request = self.request()
+        search = partial(find_defects, request.image, **scene_of(request.options), **self.values())
+        self.worker.start(lambda progress: search(progress=progress), partial(self._add, request))
 
-    def _add(self, job: Job, defects: Any) -> None:
-        source = job.sources[0]
-        shape, placement = source.placement.for_every_plane(job.axes)
+    def _add(self, request: Request, defects: Any) -> None:
+        source = request.sources[0]
+        shape, placement = source.placement.for_every_plane(request.axes)
         metadata = suggest("missing", image=source.name)
         name = f"{source.name} defects"
         layer = mask_layer(

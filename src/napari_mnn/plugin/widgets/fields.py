@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import ComboBox, Container, LineEdit, Widget
 from napari.components import LayerList
 from napari.layers import Image, Layer
@@ -19,9 +20,10 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_mnn.options import OPTIONS
 from napari_mnn.plugin.arrays import full_resolution
-from napari_mnn.plugin.job import implied_axis
-from napari_mnn.plugin.traces import axis_name
+from napari_mnn.plugin.request import suggested_axis
+from napari_mnn.plugin.subject import axis_name
 
 _LABEL_WIDTH = 94
 
@@ -90,13 +92,13 @@ class StackAxisChoice(AxisChoice):
     """The stack axis of the layer in `image`."""
 
     def __init__(self, image: LayerChoice) -> None:
-        tooltip = "The axis of bands, time or depth. Each plane is repaired from the others."
-        super().__init__(none="none (single images)", label="Stack axis", tooltip=tooltip)
+        option = OPTIONS["axis"]
+        super().__init__(none="none (single images)", label=option.label, tooltip=option.meaning)
         image.changed.connect(self.follow)
 
     def follow(self, layer: Image | None) -> None:
-        """Select the axis that the labels of `layer` imply."""
-        self.describe(layer, None if layer is None else implied_axis(layer))
+        """Select the axis that the labels of `layer` imply, or else its values."""
+        self.describe(layer, None if layer is None else suggested_axis(layer))
 
 
 class Number(LineEdit):
@@ -130,12 +132,13 @@ class Numbers(Number):
     """Whole numbers with commas between them."""
 
     def number(self) -> Any:
-        """Return them as a tuple, or None."""
-        return tuple(map(self._parse, self.value.replace(",", " ").split())) or None
+        """Return them as a tuple, or the only one, or None."""
+        numbers = tuple(map(self._parse, self.value.replace(",", " ").split()))
+        return numbers[0] if len(numbers) == 1 else numbers or None
 
     def set_number(self, number: Any) -> None:
-        """Show a sequence of them, or nothing."""
-        self.value = ", ".join(map(str, number or ()))
+        """Show one, several, or nothing."""
+        self.value = "" if number is None else ", ".join(map(str, np.ravel(number)))
 
 
 class Text(QLabel):
@@ -233,10 +236,3 @@ def copy_text(text: str) -> None:
     """Put `text` on the clipboard."""
     clipboard: Any = QApplication.clipboard()
     clipboard.setText(text)
-
-
-def page(stretched: QWidget, *below: QWidget) -> QWidget:
-    """Return a widget that gives its spare height to `stretched`."""
-    owner = QWidget()
-    column(owner, stretched, *below).setStretch(0, 1)
-    return owner

@@ -11,28 +11,30 @@ from napari.layers import Image, Layer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QAbstractItemView, QWidget
 
+from napari_mnn.api import MASKS, scene_of
 from napari_mnn.blocks.sink import fits_in_memory
 from napari_mnn.io.axes import listed
 from napari_mnn.plugin.arrays import full_resolution
-from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import KINDS, is_preview
+from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.store import free_store
 from napari_mnn.plugin.suggestions import suggested
 from napari_mnn.plugin.widgets.fields import Fold, LayerChoice, Text, column, form
 from napari_mnn.plugin.widgets.masks import MaskField
 from napari_mnn.plugin.widgets.settings import Settings
 
-_MASKS = {
-    "missing": ("Fill", "Values to fill in, such as dead pixels. NaN is always filled."),
-    "keep": ("Keep", "Values never to replace. Paint over a real event to put it back."),
-    "ignore": ("Ignore", "Values outside the scene: neither used nor changed."),
-}
+_MASK_LABELS = {"missing": "Fill", "keep": "Keep", "ignore": "Ignore"}
+_BESIDE_FINDINGS = "outliers", "defects", "denoise"
+_EVERYDAY = "sensitivity", "strength", "stripes"
+_SCENE = "nodata", "fill_nodata", "channel_axis", "spatial_axes"
 
 
 class RestoreForm(QWidget):
-    """The fields of the Restore widget. `job` turns them into a run."""
+    """The fields of the Restore widget. `request` turns them into a run."""
 
     changed = Signal()
+    scene_changed = Signal()  # the image, its values, its axes or its masks are others
+    example_wanted = Signal()
 
     def __init__(self, layers: LayerList) -> None:
         super().__init__()
@@ -47,6 +49,9 @@ class RestoreForm(QWidget):
         fields: list[Any] = [self.settings, self.image, self.reference, self.channels]
         for field in (*fields, *self.masks.values()):
             field.changed.connect(self._changed)
+        scene = [self.settings.fields[name] for name in ("axis", *_SCENE)]
+        for field in (self.image, self.channels, *scene, *self.masks.values()):
+            field.changed.connect(self._scene_changed)
         self.refresh()
         self.image.take_active(layers)
         if layers.selection.active is not None:
@@ -56,7 +61,9 @@ class RestoreForm(QWidget):
     def _make_fields(self) -> None:
         self.image = LayerChoice(label="Image", tooltip="The stack to restore. It is not changed.")
         self.settings = Settings(self.image)
-        self.masks = {name: MaskField(name, *words) for name, words in _MASKS.items()}
+        self.masks = {
+            name: MaskField(name, label, MASKS[name]) for name, label in _MASK_LABELS.items()
+        }
         self.reference = LayerChoice(
             none="none",
             label="Reference",
@@ -88,26 +95,27 @@ class RestoreForm(QWidget):
         self.note = Text()
 
     def _lay_out(self) -> None:
-        settings, (fill, *other_masks) = self.settings, self.masks.values()
-        self._forms = main, scene, output, solver = (
-            form(
-                self.image,
-                settings.axis,
-                settings.task,
-                *settings.everyday.values(),
-                fill,
-                self.reference,
-            ),
-            form(*other_masks, self.channels, *settings.scene.values()),
+        """The switches that stand beside findings are laid out by the widget that shows those."""
+        fields, (fill, *other_masks) = dict(self.settings.fields), self.masks.values()
+        for name in _BESIDE_FINDINGS:
+            del fields[name]
+        self._forms = top, main, scene, output, solver = (
+            form(self.image, fields.pop("axis")),
+            form(*map(fields.pop, _EVERYDAY), fill),
+            form(*other_masks, self.reference, self.channels, *map(fields.pop, _SCENE)),
             form(*self.extras.values(), self.to_disk, self.store),
-            form(*settings.solver.values()),
+            form(self.settings.task, *fields.values()),
         )
         self.folds = {
-            "scene": Fold("More masks, channels and axes", scene.native),
+            "scene": Fold("Masks, reference, channels and axes", scene.native),
             "output": Fold("Output", output.native),
-            "solver": Fold("Solver", solver.native),
+            "solver": Fold("Task and solver", solver.native),
         }
-        self._column = column(self, main.native, self.note, *self.folds.values())
+        self._column = column(self, top.native, main.native, self.note, *self.folds.values())
+
+    def add_below_image(self, widget: QWidget) -> None:
+        """Put `widget` after the image and its stack axis."""
+        self._column.insertWidget(1, widget)
 
     def add_above_folds(self, widget: QWidget) -> None:
         """Put `widget` at the end of the everyday fields."""
@@ -117,7 +125,7 @@ class RestoreForm(QWidget):
         """Return the image and its other channels."""
         return [] if self.image.value is None else [self.image.value, *self.channels.value]
 
-    def job(self, *, in_memory: bool = False) -> Job:
+    def request(self, *, in_memory: bool = False) -> Request:
         """Return the run that the form describes, or raise an error that says what is wrong."""
         options = self.settings.options()
         options |= {name: field.mask() for name, field in self.masks.items() if self._has(name)}
@@ -125,9 +133,15 @@ class RestoreForm(QWidget):
             if not self.store.line_edit.value.strip():
                 raise ValueError("Name a Zarr store to write the result to.")
             options["store"] = Path(self.store.line_edit.value).expanduser()
-        return Job.from_layers(
+        return Request.from_layers(
             self.images(), task=self.settings.task.value, reference=self.reference.value, **options
         )
+
+    def scene(self) -> Request:
+        """Return the stack with its axes and masks, whatever the task and its other options."""
+        options = scene_of(self.settings.options(("axis", *_SCENE)))
+        options |= {name: field.mask() for name, field in self.masks.items()}
+        return Request.from_layers(self.images(), **options)
 
     def kinds(self) -> list[str]:
         """Return the kinds of layer that are wanted."""
@@ -152,7 +166,7 @@ class RestoreForm(QWidget):
     def propose_store(self) -> None:
         """Name a store that does not exist yet."""
         if self.image.value is not None:
-            self.store.value = free_store(self.image.value)
+            self.store.value = free_store(self.image.value.name, self.image.value.source.path)
 
     def _companions(self) -> dict[str, LayerChoice]:
         return {"reference": self.reference} | {n: field.layer for n, field in self.masks.items()}
@@ -200,6 +214,22 @@ class RestoreForm(QWidget):
     def _show_store(self) -> None:
         self.store.visible = self.to_disk.value
 
+    def _scene_changed(self) -> None:
+        for layer in self.images():
+            layer.events.data.connect(self._layer_changed)
+            layer.events.metadata.connect(self._layer_changed)
+        self.scene_changed.emit()
+
+    def _layer_changed(self, event: Any) -> None:
+        if event.source is self.image.value:
+            axis = self.settings.axis
+            axis.describe(event.source, axis.value)
+            if event.source.ndim > 2 and axis.value is None and event.type == "data":
+                axis.follow(event.source)
+            self.note.say(" ".join(_file_notes(event.source.metadata)))
+        if event.source in self.images():
+            self.scene_changed.emit()
+
     def _changed(self) -> None:
         self.masks["keep"].visible = self._has("keep")
         self.changed.emit()
@@ -214,5 +244,5 @@ def _file_notes(metadata: dict[str, Any]) -> list[str]:
     if metadata.get("nodata") is not None:
         notes.append(f"The file's no-data value is {metadata['nodata']}.")
     if count := len(listed(metadata, "bad_bands")):
-        notes.append(f"The file's bad bands ({count}) are left as they are.")
+        notes.append(f"The bad bands ({count}) are left as they are.")
     return notes

@@ -1,132 +1,204 @@
 """The Inspect widget."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Image
 from napari.utils.theme import get_theme
-from qtpy.compat import getsavefilename
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QTabWidget
 
-from napari_mnn.plugin.job import Job, reference_array
-from napari_mnn.plugin.outputs import RECORD, RUNS, Run, is_preview, publish
-from napari_mnn.plugin.readout import Assessment, as_csv, assess, metric_rows, plane_rows
-from napari_mnn.plugin.traces import pixel_at, read_traces, stack_positions
-from napari_mnn.plugin.widgets.fields import (
-    Choice,
-    LayerChoice,
-    Text,
-    button,
-    copy_text,
-    form,
-    page,
-    row,
-)
+from napari_mnn.plugin.files import PART
+from napari_mnn.plugin.outputs import RECORD, RUNS, Run
+from napari_mnn.plugin.reopen import is_reopened, run_of
+from napari_mnn.plugin.request import Request
+from napari_mnn.plugin.subject import Subject
+from napari_mnn.plugin.widgets.compare import Compare
+from napari_mnn.plugin.widgets.fields import Choice, LayerChoice, StackAxisChoice, form, row
+from napari_mnn.plugin.widgets.pages.components import ComponentsPage
+from napari_mnn.plugin.widgets.pages.events import EventsPage
+from napari_mnn.plugin.widgets.pages.metrics import MetricsPage
+from napari_mnn.plugin.widgets.pages.page import Page
+from napari_mnn.plugin.widgets.pages.planes import PlanesPage
+from napari_mnn.plugin.widgets.pages.regions import RegionsPage
+from napari_mnn.plugin.widgets.pages.spectra import SpectraPage
 from napari_mnn.plugin.widgets.panel import Panel
-from napari_mnn.plugin.widgets.plot import Plot
-from napari_mnn.plugin.widgets.runner import Runner
-from napari_mnn.plugin.widgets.table import MetricsTable
 
 _CLICK_PIXELS = 3  # a press that moves further is a drag of the view
-_PLANE_METRICS = {"plane_psnr": "PSNR (dB)", "plane_ssim": "SSIM"}
+_COLOURS = "red", "green", "blue", "alpha"
 
 
 class InspectWidget(Panel):
-    """Plots and tables for a restored layer."""
+    """Plots and tables for any image layer, and the checking of a result."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer, "Measure", "Measure the result against this reference.")
-        self._point: Sequence[float] | None = None
-        self.reader = Runner(self)
-        self._make_fields()
+        super().__init__(napari_viewer, "Export CSV…", "Save what this tab plots.")
+        self.subject: Subject | None = None
+        self._shown: Any = None
+        self.image = LayerChoice(label="Image", tooltip="Any stack, or a restored layer.")
+        self.axis, self.channel = StackAxisChoice(self.image), Choice(label="Channel")
+        self.compare = Compare(self)
+        self.events, self.regions = EventsPage(self), RegionsPage(self)
+        self.spectra, self.planes = SpectraPage(self), PlanesPage(self)
+        self.components, self.metrics = ComponentsPage(self), MetricsPage(self)
+        self.pages: list[Page] = [self.events, self.regions, self.spectra, self.planes]
+        self.pages += [self.components, self.metrics]
         self._lay_out_pages()
-        self.reader.failed.connect(self.complain)
-        self.result.changed.connect(self._result_changed)
-        self.plane_metric.changed.connect(self._show_run)
-        self.colour.changed.connect(self._read_pixel)
+        self._listen()
+        self.events.channel_wanted.connect(self._look_through)
+        self._set_theme()
+        self.layers_changed()
+        self.image.take_active(self.viewer.layers)
+        if (active := self.viewer.layers.selection.active) and PART in active.metadata:
+            self._take_reopened()
+        self._image_changed()
+
+    def _lay_out_pages(self) -> None:
+        self._form = form(self.image, self.axis, self.channel)
+        self.tabs = QTabWidget()
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; margin: 0; min-width: 0; }")
+        for page in self.pages:
+            self.tabs.addTab(page, page.title)
+        self.body.addWidget(self._form.native)
+        self.body.addWidget(self.tabs, 1)
+        self.outer.insertWidget(2, self.compare)
+        self.run_button.setStyleSheet("")
+        self.outer.addWidget(row(self.run_button, self.compare.save_button))
+
+    def _listen(self) -> None:
+        self._timer = QTimer(self)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._take_reopened)
+        self.image.changed.connect(self._image_changed)
+        self.axis.changed.connect(self._axis_changed)
+        for signal in (self.channel.changed, self.viewer.dims.events.point):
+            signal.connect(self._update)
+        self.tabs.currentChanged.connect(self._update)
         self.viewer.events.theme.connect(self._set_theme)
         self.viewer.layers.events.inserted.connect(self._inserted, position="last")
         self.viewer.mouse_drag_callbacks.append(self._clicked_image)
-        self._set_theme()
-        self.layers_changed()
-        self.result.take_active(self.viewer.layers)
-        self._show_run()
-
-    def _make_fields(self) -> None:
-        self.result = LayerChoice(label="Result", tooltip="A layer that Restore has made.")
-        self.reference = LayerChoice(
-            none="as in the run", label="Reference", tooltip="An undamaged copy, for Measure."
-        )
-        self.colour = Choice([("red", 0), ("green", 1), ("blue", 2)], label="Colour")
-        self.plane_metric = Choice([(text, name) for name, text in _PLANE_METRICS.items()])
-        self.plots = {name: Plot() for name in ("pixel", "planes")}
-        self.plots |= {name: Plot(logarithmic=True) for name in ("rank", "solver")}
-        self.pixel_note, self.planes_note = Text(), Text()
-        self.table = MetricsTable()
-        self.copy_button = button("Copy", "Copy the table for a spreadsheet.", self._copy)
-        self.save_button = button("Save CSV…", "Save the table.", self._save)
-        self.planes_button = button("Save planes…", "Save each plane's metrics.", self._save_planes)
-
-    def _lay_out_pages(self) -> None:
-        self._form = form(self.result, self.reference, self.colour)
-        rank = Text("Strength of each independent pattern. A steep fall suits the method.")
-        solver = Text("How far the solver was from its answer at each step.")
-        self.tabs = QTabWidget()
-        self.tabs.addTab(page(self.plots["pixel"], self.pixel_note), "Pixel")
-        planes = page(self.plots["planes"], self.plane_metric.native, self.planes_note)
-        self.tabs.addTab(planes, "Planes")
-        self.tabs.addTab(page(self.plots["rank"], rank), "Rank")
-        self.tabs.addTab(page(self.plots["solver"], solver), "Convergence")
-        self.body.addWidget(self._form.native)
-        self.body.addWidget(self.tabs, 1)
-        self.body.addWidget(self.table)
-        self.body.addWidget(row(self.copy_button, self.save_button, self.planes_button))
 
     @property
     def run(self) -> Run | None:
         """The run behind the chosen layer."""
-        return None if self.result.value is None else RUNS[self.result.value]
+        return self.subject.run if self.subject else None
+
+    @property
+    def page(self) -> Page:
+        """The tab that is shown."""
+        return self.pages[self.tabs.currentIndex()]
 
     def layers_changed(self) -> None:
-        """List the results and the possible references."""
-        self.result.refresh(layer for layer in self.viewer.layers if layer in RUNS)
-        self.reference.refresh(layer for layer in self.viewer.layers if not is_preview(layer))
+        """List the images, the regions and the possible references."""
+        self.image.refresh(layer for layer in self.viewer.layers if _kind(layer) != "split")
+        self.regions.list_layers()
+        self.metrics.list_layers()
 
     def shut_down(self) -> None:
         """Stop all work, and stop listening."""
         super().shut_down()
-        self.reader.cancel()
+        for page in self.pages:
+            page.look_at(None, None)
+        self.viewer.dims.events.point.disconnect(self._update)
         if self._clicked_image in self.viewer.mouse_drag_callbacks:
             self.viewer.mouse_drag_callbacks.remove(self._clicked_image)
 
     def start(self) -> None:
-        """Measure the result anew."""
-        if (run := self.run) is None:
-            raise ValueError("There is no result to measure. Restore a layer first.")
-        job = run.job
-        if self.reference.value is not None:
-            job = replace(job, reference=reference_array([self.reference.value], job.axes.shape))
-        done = partial(self._measured, self.result.value, run, job)
-        self.runner.start(partial(assess, job, run.result), done)
+        """Export the tab that is shown."""
+        if len(rows := self.page.rows()) < 2:
+            raise ValueError("This tab has nothing to export yet.")
+        self.save_csv(
+            f"{'pixel' if self.page is self.events else self.page.title.lower()}.csv", rows
+        )
 
     def show_pixel(self, point: Sequence[float]) -> None:
         """Plot the values at a point in world coordinates."""
-        self._point = point
-        self._read_pixel()
+        self.events.show_pixel(point)
 
-    def _measured(self, layer: Image, run: Run, job: Job, assessment: Assessment) -> None:
-        run.job = job
-        publish([layer], run, assessment)
+    def show_events(self, layer: Image) -> None:
+        """Turn to the events of a restored layer."""
+        self.image.value = layer
+        self.tabs.setCurrentWidget(self.events)
+
+    def _look_through(self, index: Sequence[int]) -> None:
+        """Turn to the channel that holds this index of the image."""
+        if self.run is not None:
+            request = self.run.request
+            layer = self.run.layers["restored"].get(request.in_layer(index)[0])
+            if layer in self.image.choices:
+                self.image.value = layer
+            if request.axes.channel_axis not in (None, request.split):
+                self.channel.value = index[request.axes.channel_axis or 0]
 
     def _inserted(self, event: Any) -> None:
-        self.layers_changed()
-        if event.value in RUNS:
-            self.result.value = event.value
+        """Turn to a new result. A store's layers come one by one, so wait for the rest."""
+        if _kind(event.value) == "restored" and event.value in RUNS:
+            self.layers_changed()
+            self.image.value = event.value
+        elif is_reopened(event.value):
+            self._timer.start(0)
+
+    def _take_reopened(self) -> None:
+        if layer := next(filter(is_reopened, reversed(self.viewer.layers)), None):
+            run_of(layer, self.viewer.layers)
+            self.image.value = layer
+
+    def _image_changed(self) -> None:
+        if old := self.run:
+            old.changed.disconnect(self._update)
+        layer, self.subject = self.image.value, None
+        with self.complaining():
+            self.subject = self._new_subject(layer)
+        if run := self.run:
+            run.changed.connect(self._update)
+        self.compare.follow(run if _kind(layer) != "preview" else None)
+        self.axis.visible = run is None
+        self.tabs.setTabText(0, "Events" if run and run.result.events is not None else "Pixel")
+        axes = self.subject.request.layer_axes if self.subject else None
+        count = axes.channels if axes else 1
+        names = _COLOURS if layer is not None and layer.rgb else range(count)
+        self.channel.offer([(str(names[i]), i) for i in range(count)], self.channel.value)
+        self.channel.visible = count > 1
+        self._update()
+
+    def _new_subject(self, layer: Image | None) -> Subject | None:
+        if layer is None:
+            return None
+        layer.events.data.connect(self._data_changed)
+        run = run_of(layer, self.viewer.layers)
+        return Subject(
+            run.request if run else Request.from_layers(layer, axis=self.axis.value), run, ()
+        )
+
+    def _axis_changed(self) -> None:
+        if self.run is None:
+            self._image_changed()
+
+    def _data_changed(self, event: Any) -> None:
+        if event.source is self.image.value and (
+            self.run is None or _kind(event.source) == "preview"
+        ):
+            self._image_changed()
+
+    def _update(self) -> None:
+        """Bring the tab that is shown up to date, unless it is so."""
+        layer, run = self.image.value, self.run
+        if self.subject is not None and layer is not None:
+            known = run.request if run else self.subject.request
+            point = layer.world_to_data(self.viewer.dims.point)
+            own = (
+                next((c for c, x in run.layers["restored"].items() if x is layer), 0) if run else 0
+            )
+            self.subject = Subject(known, run, known.through(point, own, self.channel.value or 0))
+        request = self.subject and self.subject.request
+        state = self.page, layer, request, run and run.result, run and run.assessment
+        key = tuple(map(id, state)), self.subject and self.subject.through
+        if self._shown is None or key != self._shown[0]:
+            self._shown = key, state
+            for page in self.pages:
+                page.look_at(*((self.subject, layer) if page is self.page else (None, None)))
 
     def _clicked_image(self, _viewer: Viewer, event: Any) -> Iterator[None]:
         pressed_at, point = np.array(event.pos), event.position
@@ -136,83 +208,11 @@ class InspectWidget(Panel):
         if np.abs(event.pos - pressed_at).max() <= _CLICK_PIXELS:
             self.show_pixel(point)
 
-    def _result_changed(self, layer: Image | None) -> None:
-        if layer is not None:
-            layer.events.metadata.connect(self._show_run)
-        self._show_run()
-
-    def _show_run(self) -> None:
-        run = self.run
-        assessment = run.assessment if run else None
-        for plot in self.plots.values():
-            plot.clear()
-        self.table.show_rows(metric_rows(run.result.report, assessment) if run else [])
-        self.colour.visible = run is not None and run.job.sources[0].rgb
-        for export in (self.copy_button, self.save_button):
-            export.setEnabled(run is not None)
-        self._show_planes(run)
-        if run is not None:
-            report = run.result.report
-            self._plot_series("rank", report["singular_values"], "pattern", "singular value")
-            self._plot_series("solver", report["residuals"], "iteration", "residual")
-        self._read_pixel()
-
-    def _plot_series(self, plot: str, values: Sequence[float], x: str, y: str) -> None:
-        self.plots[plot].draw(np.arange(len(values)) + 1, {y: values}, x, y)
-
-    def _show_planes(self, run: Run | None) -> None:
-        scores = run.assessment if run else None
-        known = scores is not None and scores.before is not None
-        self.planes_button.setEnabled(known)
-        self.plane_metric.visible = known
-        self.planes_note.say("" if known else "This needs a reference. Choose one, and Measure.")
-        if run and scores and known:
-            name, (positions, label) = self.plane_metric.value, stack_positions(run.job)
-            curves = {
-                "input": getattr(scores.before, name),
-                "restored": getattr(scores.after, name),
-            }
-            self.plots["planes"].draw(positions, curves, label, _PLANE_METRICS[name])
-
-    def _read_pixel(self) -> None:
-        run, layer = self.run, self.result.value
-        pixel = None
-        if run is not None and self._point is not None:
-            channel = self.colour.value if layer.rgb else layer.metadata[RECORD]["channel"]
-            pixel = pixel_at(run.job, layer.world_to_data(self._point), channel)
-        if run is None or pixel is None:
-            self.reader.cancel()
-            self.plots["pixel"].clear()
-            self.pixel_note.say("Click a pixel of the result." if run else "Restore a layer first.")
-        else:
-            self.reader.start(lambda _: read_traces(run, pixel), partial(self._plot, run, pixel))
-
-    def _plot(self, run: Run, pixel: Sequence[int], traces: dict[str, Any]) -> None:
-        positions, label = stack_positions(run.job)
-        self.plots["pixel"].draw(positions, traces, label, "value")
-        place = ", ".join(str(pixel[axis]) for axis in run.job.axes.spatial)
-        self.pixel_note.say(f"Pixel {place}. Sparse is what was removed.")
-
     def _set_theme(self) -> None:
-        for plot in self.plots.values():
-            plot.set_theme(get_theme(self.viewer.theme))
+        for page in self.pages:
+            page.plot.set_theme(get_theme(self.viewer.theme))
 
-    def _rows(self) -> list[Sequence[Any]]:
-        return [("measure", "input", "restored"), *(line[:3] for line in self.table.rows)]
 
-    def _copy(self) -> None:
-        copy_text(as_csv(self._rows(), delimiter="\t"))
-
-    def _save(self) -> None:
-        self._write("metrics.csv", self._rows())
-
-    def _save_planes(self) -> None:
-        if (run := self.run) and run.assessment:
-            self._write("planes.csv", plane_rows(run.assessment, stack_positions(run.job)[0]))
-
-    def _write(self, name: str, rows: list[Sequence[Any]]) -> None:
-        path, _ = getsavefilename(self, "Save as CSV", name, "CSV (*.csv)")
-        if path:
-            with self.complaining():
-                Path(path).write_text(as_csv(rows), encoding="utf-8-sig")
-                self.say(f"Saved {path}.")
+def _kind(layer: Any) -> str | None:
+    account = None if layer is None else layer.metadata.get(RECORD)
+    return account.get("layer") if isinstance(account, dict) else None

@@ -4,19 +4,20 @@ from functools import partial
 from typing import Any
 
 from napari import Viewer
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Shapes
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_mnn.blocks.regions import Region
-from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import RECORD, RUNS, Run, preview_layers
+from napari_mnn.plugin.pointing import add_image, add_layer
 from napari_mnn.plugin.readout import summary
-from napari_mnn.plugin.region import drawn_corners, region, restore_region, visible_corners
+from napari_mnn.plugin.region import Trial, drawn_corners, region, visible_corners
+from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.widgets.fields import Choice, Text, column, form
 from napari_mnn.plugin.widgets.form import RestoreForm
-from napari_mnn.plugin.widgets.panel import add_layer, message
-from napari_mnn.plugin.widgets.runner import Runner
+from napari_mnn.plugin.widgets.panel import message
+from napari_mnn.plugin.widgets.worker import Worker
 
 _DELAY_MS = 200  # long enough to let typing, painting and zooming finish
 _EDGE_PIXELS = 2
@@ -31,8 +32,9 @@ class Preview(QWidget):
         self.layers: list[Image] = []
         self.rectangle: Shapes | None = None
         self._box: Region | None = None
-        self._job: Job | None = None
-        self.runner = Runner(self)
+        self._shown: Region | None = None
+        self._trial = Trial()
+        self.worker = Worker(self)
         self.mode = Choice(
             [("visible region", "visible"), ("a rectangle I draw", "rectangle")],
             none="off",
@@ -44,35 +46,27 @@ class Preview(QWidget):
         column(self, self._row.native, self.status)
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
-        self._timer.setInterval(_DELAY_MS)
         self._timer.timeout.connect(self._update)
-        self.runner.failed.connect(self._fail)
+        self.worker.failed.connect(self._fail)
         self.mode.changed.connect(self._switch)
         restore_form.changed.connect(self._outdate)
+        restore_form.scene_changed.connect(self._forget)
         camera = viewer.scene.camera.events
         for event in (camera.center, camera.zoom, viewer.dims.events.point):
             event.connect(self._schedule)
         viewer.layers.events.removed.connect(self._schedule)
-        viewer.layers.events.removing.connect(self._make_canvas_current)
-
-    def _make_canvas_current(self) -> None:
-        """Keep the removal of a layer, by us or by the user, from crashing the next paint.
-
-        napari 0.10 then sends the canvas's pending OpenGL commands to whichever context is
-        current, and after Qt has repainted the window that is the window's. The canvas has no
-        public name.
-        """
-        self._viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _switch(self) -> None:
         self._timer.stop()
-        self.runner.cancel()
+        self.worker.cancel()
         self._remove([*self.layers, self.rectangle])
         self.layers, self.rectangle = [], None
         self.status.say("")
         if self.mode.value == "rectangle":
             self.rectangle = self._new_rectangle()
-        self._outdate()
+        self._trial, self._box = Trial(), None
+        if self.mode.value is not None:
+            self._timer.start(0)
 
     def _new_rectangle(self) -> Shapes:
         layers = self._viewer.layers
@@ -89,44 +83,65 @@ class Preview(QWidget):
         return shapes
 
     def _outdate(self) -> None:
-        self._job = self._box = None
+        self._box = None
         self._schedule()
+
+    def _forget(self) -> None:
+        self._trial = Trial()  # not the one that a worker may still be using
+        self._outdate()
 
     def _schedule(self) -> None:
         if self.mode.value is not None:
-            self._timer.start()
+            self._timer.start(_DELAY_MS)
 
     def _update(self) -> None:
+        """Whatever may have changed, the trial finds out in its thread whether it did."""
         ours = [layer for layer in (*self.layers, self.rectangle) if layer is not None]
         if any(layer not in self._viewer.layers for layer in ours):
             self.mode.value = None
             return
         try:
-            self._job = job = self._job or self._new_job()
-            box = region(self._form.image.value, job.axes, self._corners())
+            request = self._new_request()
+            box = region(self._form.image.value, request.axes, self._corners())
         except (ValueError, TypeError) as error:
-            self.runner.cancel()
+            self.worker.cancel()
             self._box = None
             self._fail(error)
             return
+        if box == self._box and self.worker.busy:
+            self._schedule()
+            return
         if box != self._box:
-            self._box = box
             self.status.say("Updating the preview…")
-            self.runner.start(partial(restore_region, job, box), self._show)
+        self._box = box
+        self.worker.start(partial(self._trial.restore, request, box), partial(self._show, box))
 
-    def _new_job(self) -> Job:
-        for field in self._form.masks.values():
-            if isinstance(layer := field.layer.value, Labels):
-                layer.events.paint.connect(self._outdate)
-                layer.events.data.connect(self._outdate)
-        return self._form.job(in_memory=True)
+    def _new_request(self) -> Request:
+        """An undo announces nothing but the layer's new slice."""
+        masks = (field.layer.value for field in self._form.masks.values())
+        for layer in filter(None, (*self._form.images(), *masks)):
+            for name in {"set_data", "data", "paint"} & set(layer.events.emitters):
+                layer.events[name].connect(self._schedule)
+        return self._form.request(in_memory=True)
 
     def _corners(self) -> Any:
         if self.rectangle is None:
             return visible_corners(self._viewer)
         return drawn_corners(self._viewer, self.rectangle)
 
-    def _show(self, run: Run) -> None:
+    def _show(self, box: Region, run: Run) -> None:
+        size = "×".join(str(run.request.axes.shape[axis]) for axis in run.request.axes.spatial)
+        wider = list(run.request.axes.shape) != run.result.report["shape"]
+        self.status.say(
+            f"In {'and around ' * wider}these {size} pixels: {summary(run.result.report)}"
+        )
+        if (
+            self.layers
+            and self._shown == box
+            and RUNS[self.layers[0]].result.report is run.result.report
+        ):
+            return
+        self._shown = box
         fresh = preview_layers(run)
         if list(map(_identity, fresh)) == list(map(_identity, self.layers)):
             for layer, new in zip(self.layers, fresh, strict=True):
@@ -134,21 +149,16 @@ class Preview(QWidget):
                 layer.data, layer.translate, layer.metadata = new.data, new.translate, new.metadata
         else:
             self._replace(fresh)
-        size = "×".join(str(run.job.axes.shape[axis]) for axis in run.job.axes.spatial)
-        self.status.say(f"In these {size} pixels: {summary(run.result.report)}")
 
     def _replace(self, fresh: list[Image]) -> None:
         """Swap the layers, below any masks and shapes, and leave the user's tool in hand.
 
         They get no bounding box: napari 0.10 can crash on removing a layer that shows one.
         """
-        layers = self._viewer.layers
         self._remove(self.layers)
-        self.layers, selected = fresh, layers.selection.active
+        self.layers = fresh
         for layer in fresh:
-            images = [at for at, other in enumerate(layers) if isinstance(other, Image)]
-            add_layer(self._viewer, layer, at=max(images, default=-1) + 1)
-        layers.selection.active = selected
+            add_image(self._viewer, layer)
 
     def _fail(self, error: Exception) -> None:
         """Take down a preview that no longer shows the form's settings."""

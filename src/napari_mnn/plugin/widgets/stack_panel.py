@@ -4,8 +4,8 @@ from typing import Any
 
 from napari import Viewer
 
-from napari_mnn.plugin.job import Job
 from napari_mnn.plugin.outputs import is_preview
+from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.widgets.fields import LayerChoice, StackAxisChoice, Text, form, scroll_past
 from napari_mnn.plugin.widgets.panel import Panel
 
@@ -31,10 +31,10 @@ class StackPanel(Panel):
         """List the viewer's images."""
         self.image.refresh(layer for layer in self.viewer.layers if not is_preview(layer))
 
-    def job(self) -> Job:
+    def request(self) -> Request:
         """Return the chosen stack with its axes."""
         layer = self.image.value
-        return Job.from_layers([] if layer is None else layer, axis=self.axis.value)
+        return Request.from_layers([] if layer is None else layer, axis=self.axis.value)
 
     def values(self) -> dict[str, Any]:
         """Return the fields' values by name."""

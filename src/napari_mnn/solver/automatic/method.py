@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from napari_mnn.solver.arrays import Array, namespace, real, tile_mean, to_numpy
 from napari_mnn.solver.automatic.rounds import Fit, Rounds
-from napari_mnn.solver.batch import Batch, Runtime, Solution
+from napari_mnn.solver.batch import Batch, Callbacks, Solution
 from napari_mnn.solver.local import sharpen
 from napari_mnn.solver.motion import Motion, find_shifts
 from napari_mnn.solver.outliers.decision import decide
 from napari_mnn.solver.outliers.mixture import Mixture
-from napari_mnn.solver.summary import Outcome
+from napari_mnn.solver.summary import Convergence
 
 MAX_ROUNDS, WINDOW_ROUNDS = 40, 2
 """For a tile, and for a window around one fault, whose verdict more rounds do not change."""
@@ -32,46 +32,50 @@ class Automatic:
     polish: bool
     rounds: int = MAX_ROUNDS
 
-    def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
-        outcome, estimate, fit = self._repair(batch, runtime.part(0, 0.9))
+    def __call__(self, batch: Batch, callbacks: Callbacks) -> Solution:
+        convergence, estimate, fit = self._repair(batch, callbacks.part(0, 0.9))
         held = fit.weight >= 0.5
         estimate = _sharpened(batch, estimate, fit) if self.polish else estimate
         for tile in range(len(estimate)) if self.polish and batch.has_gaps else ():
             one = slice(tile, tile + 1)
-            estimate[one] = _along_motion(batch, estimate[one], fit.weight[one], runtime)
+            estimate[one] = _along_motion(batch, estimate[one], fit.weight[one], callbacks)
         estimate = estimate.clip(batch.lowest, batch.highest)
         smoothness = to_numpy(fit.smoothness)
-        return outcome.solution(
+        return convergence.solution(
             batch, estimate, batch.observed & ~held, held, smoothness=smoothness
         )
 
-    def _repair(self, batch: Batch, runtime: Runtime) -> tuple[Outcome, Array, Fit]:
+    def _repair(self, batch: Batch, callbacks: Callbacks) -> tuple[Convergence, Array, Fit]:
         """Returns the estimate, and the last fit with the weights that were decided on."""
         judge = Mixture(batch, self.defects) if self.outliers else None
         weight = real(batch.observed) if judge is None else judge.inlier
         twice = judge is not None and batch.has_gaps
         rounds = Rounds(batch, weight, judge)
-        outcome, fit = _converge(batch, rounds, runtime, ROUGH if twice else 1, self.rounds)
+        convergence, fit = _converge(batch, rounds, callbacks, ROUGH if twice else 1, self.rounds)
         predicted, weight = fit.predicted, fit.weight
         if judge is not None:
             variance = fit.variance / self.sensitivity
             weight, features = decide(batch, judge, predicted, weight, variance)
             shaped = predicted + features
             if twice:
-                outcome, fit = _converge(batch, Rounds(batch, weight), runtime)
+                convergence, fit = _converge(batch, Rounds(batch, weight), callbacks)
             predicted = namespace(weight).where(features == 0, fit.predicted, shaped)
-        return outcome, predicted + weight * (batch.values - predicted), fit._replace(weight=weight)
+        return (
+            convergence,
+            predicted + weight * (batch.values - predicted),
+            fit._replace(weight=weight),
+        )
 
 
 def _converge(
-    batch: Batch, rounds: Rounds, runtime: Runtime, slack: float = 1, most: int = MAX_ROUNDS
-) -> tuple[Outcome, Fit]:
-    outcome = Outcome(batch, most)
+    batch: Batch, rounds: Rounds, callbacks: Callbacks, slack: float = 1, most: int = MAX_ROUNDS
+) -> tuple[Convergence, Fit]:
+    convergence = Convergence(batch, most)
     while True:
         fit, moved = rounds.advance()
-        if outcome.record(moved, slack * TOLERANCE if rounds.may_stop else -1, *fit):
-            return outcome, Fit(*outcome.kept)
-        runtime.tick(rounds.count / (rounds.count + 4))
+        if convergence.record(moved, slack * TOLERANCE if rounds.may_stop else -1, *fit):
+            return convergence, Fit(*convergence.kept)
+        callbacks.tick(rounds.count / (rounds.count + 4))
 
 
 def _sharpened(batch: Batch, estimate: Array, fit: Fit) -> Array:
@@ -84,7 +88,7 @@ def _sharpened(batch: Batch, estimate: Array, fit: Fit) -> Array:
     return estimate + share * (sharper - estimate)
 
 
-def _along_motion(batch: Batch, estimate: Array, weight: Array, runtime: Runtime) -> Array:
+def _along_motion(batch: Batch, estimate: Array, weight: Array, callbacks: Callbacks) -> Array:
     """Fill one tile again if its planes move, with each moved back by whole pixels."""
     shifts = find_shifts(to_numpy(estimate), batch.planes).round()
     if not shifts.any():
@@ -92,7 +96,7 @@ def _along_motion(batch: Batch, estimate: Array, weight: Array, runtime: Runtime
     motion = Motion(shifts, estimate.shape[2:], batch.planes)
     values, known = motion.mirrored(estimate), motion.weights(weight)
     still = replace(batch, values=values, observed=known >= 0.5, spread=batch.spread[:1])
-    fit = _converge(still, Rounds(still, known), runtime.part(0.9, 0.9))[1]
+    fit = _converge(still, Rounds(still, known), callbacks.part(0.9, 0.9))[1]
     filled = motion.undo(_sharpened(still, fit.predicted + known * (values - fit.predicted), fit))
     return filled + weight * (estimate - filled)
 

@@ -57,7 +57,7 @@ class Prior:
         self.units = like(np.ones((tiles, planes, 1)), start)
         self.step: Array = None
         self._odds: Array = None  # by plane: the share that Wiener gains pass, over the rest
-        self._doubt: Array = None  # the posterior variance of the components, at the knots
+        self._posterior: Array = None  # the posterior variance of the components, at the knots
         at_knots = to_numpy(self._to_knots(self._laplacian[None, None])).ravel()
         self._middle = len(at_knots) // 2
         self._decades = max(0.1, math.log(at_knots[-1] / at_knots[self._middle]))
@@ -80,8 +80,8 @@ class Prior:
         rough *= self._root
         gram = xp.astype(rough @ rough.mT, xp.float64)
         turn = self.basis
-        if self._doubt is not None:
-            hidden = xp.mean(self._doubt, axis=2, keepdims=True) * rough.shape[2]
+        if self._posterior is not None:
+            hidden = xp.mean(self._posterior, axis=2, keepdims=True) * rough.shape[2]
             gram += hidden * like(np.eye(gram.shape[1]), estimate)
             change = (self._odds / (known / (1 - known))) ** 0.25
             change /= xp.exp(xp.mean(xp.log(change), axis=1, keepdims=True))
@@ -92,8 +92,8 @@ class Prior:
         rough = turn @ rough
         rough *= rough
         energy = self._to_knots(rough) + 1e-10
-        if self._doubt is not None:
-            energy += turn**2 @ self._doubt
+        if self._posterior is not None:
+            energy += turn**2 @ self._posterior
         total = xp.sum(energy, axis=1)
         self.smoothness = 1 + xp.log(total[:, self._middle] / total[:, -1]) / self._decades
         knots = energy.reshape(*energy.shape[:2], *[m.shape[1] for m in self._spread])
@@ -101,10 +101,10 @@ class Prior:
         variance /= self._laplacian
         share = xp.mean(known, axis=1, keepdims=True)
         sample = xp.asarray(variance[..., self._sample], copy=True).reshape(len(known), 1, -1)
-        if self._doubt is None:
+        if self._posterior is None:
             self._levels = xp.exp(xp.mean(xp.log(sample), axis=2, keepdims=True))
         shares = xp.concat([share, xp.clip(1.6 * share, None, 0.3 + 0.2 * settled)], axis=1)
-        for _ in range(3 if self._doubt is None else 2):
+        for _ in range(3 if self._posterior is None else 2):
             self._levels = _towards_passing(sample, shares, self._levels)
         self.tau, self.step = self._levels[:, :1], self._levels[:, 1:]
         gain = variance / (variance + self.tau)
@@ -112,7 +112,7 @@ class Prior:
         self._odds = passed / (1 - passed)
         self.leverage = (self._odds * self.tau / self.step).clip(0, MOST_LEVERAGE)
         gain *= self._laplacian
-        self._doubt = self._to_knots(gain) * (self.tau * (0.5 + 0.5 * settled))
+        self._posterior = self._to_knots(gain) * (self.tau * (0.5 + 0.5 * settled))
         self._variance = variance
         self._gain = variance / (variance + self.step)
 

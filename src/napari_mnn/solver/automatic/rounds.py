@@ -61,14 +61,14 @@ class Rounds:
         if before is not None:
             self._shorten(by_plane(xp.clip(prior.step / before, None, 1), values))
         leverage = by_plane(prior.leverage, values)
-        pull = weight * (1 - leverage)
-        pull += leverage
-        pull = xp.divide(weight, pull, out=pull)
+        proximal_weight = weight * (1 - leverage)
+        proximal_weight += leverage
+        proximal_weight = xp.divide(weight, proximal_weight, out=proximal_weight)
         if self._gaps and number in LONG_ROUNDS:
             for power in range(12, 0, -1):
-                self._split(pull, 1, 2.0**power)
+                self._split(proximal_weight, 1, 2.0**power)
                 self._shorten(0.5)
-        predicted = self._split(pull, 2)
+        predicted = self._split(proximal_weight, 2)
         predicted += leverage * self._dual
         if self._judge is not None:
             self._weight = self._judge.weigh(predicted)
@@ -87,12 +87,12 @@ class Rounds:
         self._v += self._dual * (factor - 1)
         self._dual *= factor
 
-    def _split(self, pull: Array, steps: int, longer: float = 1) -> Array:
+    def _split(self, proximal_weight: Array, steps: int, longer: float = 1) -> Array:
         """Douglas–Rachford steps. Returns the penalty's proximal point."""
         v = self._v
         for _ in range(steps):
             reflected = self._values - v
-            reflected *= pull
+            reflected *= proximal_weight
             z = v + reflected
             reflected += z
             x = self._prior.shrink(reflected, longer)
@@ -100,7 +100,7 @@ class Rounds:
             z *= RELAXATION
             v -= z
         self._dual = v - self._values
-        self._dual *= pull
+        self._dual *= proximal_weight
         return x
 
 

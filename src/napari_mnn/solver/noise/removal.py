@@ -19,7 +19,7 @@ from napari_mnn.solver.arrays import (
     tile_mean,
     to_numpy,
 )
-from napari_mnn.solver.batch import Batch, Runtime, Solution
+from napari_mnn.solver.batch import Batch, Callbacks, Solution
 from napari_mnn.solver.filters import Matrix, averaging, blurred, dct, distances
 from napari_mnn.solver.motion import Motion, find_shifts
 from napari_mnn.solver.noise.bilateral import joint_bilateral
@@ -28,7 +28,7 @@ from napari_mnn.solver.noise.patches import nonlocal_bayes
 from napari_mnn.solver.noise.support import residual_structure, with_events
 from napari_mnn.solver.noise.variance import fit_variance, noisy_pixels, residual
 from napari_mnn.solver.noise.wiener import local_wiener, stationary_wiener
-from napari_mnn.solver.summary import Outcome, plane_figures
+from napari_mnn.solver.summary import Convergence, plane_figures
 
 
 class Denoised(NamedTuple):
@@ -49,10 +49,10 @@ class Denoiser:
     gain: float | None
     offset: float | None
 
-    def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
+    def __call__(self, batch: Batch, callbacks: Callbacks) -> Solution:
         """Denoise one repaired tile."""
-        found = self._denoise(batch, runtime.tick)
-        solution = Outcome.direct(batch).solution(
+        found = self._denoise(batch, callbacks.tick)
+        solution = Convergence.direct(batch).solution(
             batch,
             found.values,
             batch.observed & ~batch.held,
@@ -62,7 +62,7 @@ class Denoiser:
             residual_structure=np.array([found.structure]),
         )
         figures = plane_figures(batch, found.values, found.before, found.after)
-        return replace(solution, findings=[replace(solution.findings[0], planes=figures)])
+        return replace(solution, tallies=[replace(solution.tallies[0], planes=figures)])
 
     def _denoise(self, batch: Batch, tick: Callable[[float], None]) -> Denoised:
         own, source = _distinct(to_numpy(batch.values)[0])

@@ -17,9 +17,9 @@ def decide(
     error, host = batch.error(predicted), batch.on_host()
     estimate = to_numpy(predicted + weight * (batch.values - predicted))
     inlier, score = to_numpy(judge.posterior(error**2, variance)), to_numpy(error / variance**0.5)
-    doubted, features = (inlier < 0.5) & host.observed, np.zeros_like(estimate)
-    faulty = doubted & ~host.sparse
-    if (rare := doubted & host.sparse).any():
+    flagged, features = (inlier < 0.5) & host.observed, np.zeros_like(estimate)
+    faulty = flagged & ~host.sparse
+    if (rare := flagged & host.sparse).any():
         faulty |= rare_faults(host, estimate, to_numpy(error), score, rare)
     if faulty.any() and host.rates.any():
         features, faulty = recover_shapes(host, estimate, faulty)
@@ -27,5 +27,5 @@ def decide(
         faulty |= confirmed(judge.lines, score, SURE)
     if (rare := faulty & host.sparse).any():
         faulty[rare] = has_outline(host, to_numpy(predicted), rare)
-    weight = np.where(host.sparse | doubted, host.observed & ~faulty, inlier)
+    weight = np.where(host.sparse | flagged, host.observed & ~faulty, inlier)
     return like(weight, predicted), like(features, predicted)

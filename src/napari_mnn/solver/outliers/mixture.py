@@ -51,13 +51,13 @@ class Mixture:
         self._overfit = (1 - min(0.9, planes / pixels)) ** -2 * (1 + 500 / (planes * pixels))
         sound = 1 - xp.sum(batch.rates, axis=2).clip(0, 0.95)
         anywhere, pepper, salt = (by_plane(batch.rates[..., k] / sound, values) for k in range(3))
-        self._piled = batch.pepper | batch.salt
-        self._any_piled = bool(xp.any(self._piled))
+        self._massed = batch.pepper | batch.salt
+        self._any_massed = bool(xp.any(self._massed))
         self._odds = (anywhere + RAREST) / PEAK + 0 * values
         self.inlier = self._observed * 1
-        if self._any_piled:
-            self._odds = xp.where(self._piled, xp.where(batch.salt, salt, pepper), self._odds)
-            self._doubt_piles()
+        if self._any_massed:
+            self._odds = xp.where(self._massed, xp.where(batch.salt, salt, pepper), self._odds)
+            self._flag_point_masses()
         filled = rough_fill(values, self.inlier, batch.planes)
         host = batch.on_host(), to_numpy(filled)
         self.lines = suspect_lines(*host) if lines else np.zeros(values.shape, bool)
@@ -67,19 +67,19 @@ class Mixture:
         self.inlier *= 1 - found
         crowded = by_plane(batch.rates[..., 0] > CROWDED, values)
         if bool(xp.any(crowded)):
-            plain = self._observed * ~self._piled * ~batch.keep
+            plain = self._observed * ~self._massed * ~batch.keep
             mode = near_mode(values, plain, self._span, apart)
             self.inlier += crowded * plain * (mode - self.inlier)
 
-    def _doubt_piles(self) -> None:
-        """Doubt the values on a pile, except where they are denser than its rate explains."""
+    def _flag_point_masses(self) -> None:
+        """Flag the values on a point mass, except where they are denser than its rate explains."""
         batch, values = self._batch, self._batch.values
         box = [like(distances(n) <= 2, values) for n in values.shape[2:]]
         stack = like(plane_distances(batch.planes) <= 1, values)
-        for kind, pile in enumerate((batch.pepper, batch.salt), 1):
+        for kind, mass in enumerate((batch.pepper, batch.salt), 1):
             expected = 0.4 + 0.6 * by_plane(batch.rates[..., kind], values)
-            excess = across_planes(stack, across_space(box, real(pile) - expected * self._observed))
-            self.inlier *= ~(pile & (excess < 0) & ~batch.keep)
+            excess = across_planes(stack, across_space(box, real(mass) - expected * self._observed))
+            self.inlier *= ~(mass & (excess < 0) & ~batch.keep)
 
     def weigh(self, predicted: Array, first: bool = False) -> Array:
         """Update and return `inlier`."""
@@ -99,8 +99,8 @@ class Mixture:
         # Outliers range over the data's span, and no less than the error or the noise.
         reach = xp.maximum(square, self._span**2) / width
         likely = tail * xp.sqrt(reach.clip(NARROWEST**2 / WIDTH, math.inf) * close)
-        if self._any_piled:  # an inlier is on a pile if it was clipped: a tail, not a density
-            likely = xp.where(self._piled, tail * (0.16 + 0.84 * tail * tail * tail), likely)
+        if self._any_massed:  # an inlier on a point mass was clipped: a tail, not a density
+            likely = xp.where(self._massed, tail * (0.16 + 0.84 * tail * tail * tail), likely)
         likely /= likely + self._odds
         likely *= self._observed
         return xp.maximum(likely, self._keep)

@@ -1,6 +1,6 @@
 """Small real features among impulses, told from chance clusters by their shape.
 
-The rounds cannot predict a blink or a narrow line, and so doubt it with the impulses. Here a
+The rounds cannot predict a blink or a narrow line, and so flag it with the impulses. Here a
 generalised likelihood ratio test compares each cluster with a bank of shapes. Where one explains it
 far better than faults do, the values that fit are taken back, and the shape fills in the rest.
 """
@@ -32,11 +32,11 @@ CLUSTERED = 0.3
 
 
 class Bank(NamedTuple):
-    """A window, shapes × its values, and the share of them that must be doubted."""
+    """A window, shapes × its values, and the share of them that must be flagged."""
 
     offsets: Offsets
     shapes: Matrix
-    doubted: float = 0.5
+    flagged: float = 0.5
     misfit: float = MISFIT
 
 
@@ -44,10 +44,10 @@ def recover_shapes(batch: Batch, estimate: Floats, faulty: Mask) -> tuple[Floats
     """Return what features add to `estimate`, and the `faulty` values that are no part of one."""
     added, surest = np.zeros((2, faulty.size), np.float32)
     fitting, axes = np.zeros(faulty.size, bool), estimate.ndim - 2
-    left, unshared = batch.values - estimate, own_detail(estimate)
+    left, residual = batch.values - estimate, own_detail(estimate)
     detail = estimate - beside(estimate)
-    noise, texture = (usual(own * own) + batch.floor**2 for own in (unshared, detail))
-    for own, variance, banks in (unshared, noise, _brief(axes)), (detail, texture, _broad(axes)):
+    noise, texture = (usual(own * own) + batch.floor**2 for own in (residual, detail))
+    for own, variance, banks in (residual, noise, _brief(axes)), (detail, texture, _broad(axes)):
         for at, evidence, value, fits in _search(batch, left, own, variance, faulty, banks):
             fitting[at[fits]] = True
             np.maximum.at(surest, at, evidence)
@@ -91,10 +91,10 @@ def _search(
         # Most of a window's core must be over 2 σ off to one side.
         core = np.array([offset for offset in bank.offsets if max(map(abs, offset[1:])) <= 1])
         counts = _box_sum(packed, core)
-        up, down, known, doubted = (counts >> 4 * digit & 15 for digit in range(4))
+        up, down, known, flagged = (counts >> 4 * digit & 15 for digit in range(4))
         least = real(known).clip(0.6 * len(core)) * (0.4 + rate / 2)
         centres = np.flatnonzero(
-            (np.maximum(up, down) > least) & (doubted > bank.doubted * len(core))
+            (np.maximum(up, down) > least) & (flagged > bank.flagged * len(core))
         )
         for part in np.array_split(centres, 1 + len(centres) * bank.shapes.size // 2**20):
             at, inside = around(part, own.shape, bank.offsets)
@@ -163,7 +163,7 @@ def _brief(axes: int) -> list[Bank]:
     centres = np.array(list(itertools.product((-1 / 3, 0, 1 / 3), repeat=axes)))
     squares = ((disc - centres[:, None]) ** 2).sum(axis=2)
     spots = np.vstack([np.exp(-squares / (2 * width**2)) for width in (1, 1.35, 1.9)])
-    banks = [Bank(tuple((0, *offset) for offset in disc.tolist()), spots, doubted=0)]
+    banks = [Bank(tuple((0, *offset) for offset in disc.tolist()), spots, flagged=0)]
     for sides in list(itertools.product((1, 2), repeat=axes))[1:]:
         block = tuple(itertools.product(*map(range, (2, *sides))))
         planes = [(1, 1), (1, 0.7), (0.7, 1), (1, 0.5), (0.5, 1)]

@@ -44,17 +44,17 @@ CHANCE = 1e-4
 
 
 def rare_faults(
-    batch: Batch, estimate: Floats, error: Floats, score: Floats, doubted: Mask
+    batch: Batch, estimate: Floats, error: Floats, score: Floats, flagged: Mask
 ) -> Mask:
-    """Judge the `doubted` values, whose errors are `score` σ. `estimate` is the scene without them.
+    """Judge the `flagged` values, whose errors are `score` σ. `estimate` is the scene without them.
 
     A cluster of them is a fault if it has a peak that is sure, sharp and brief.
     """
-    axes, at = space_axes(error), Around(batch.planes, doubted)
+    axes, at = space_axes(error), Around(batch.planes, flagged)
     left = (batch.values - estimate) * batch.observed
     light, sides = estimate + left, [(axis, WIDE) for axis in axes]
     excess = left + double_difference(batch, estimate, (*NEAR, WIDE), sides)
-    noise, own, like = local_scale(batch, excess * ~doubted, WIDE), at(error), error * doubted
+    noise, own, like = local_scale(batch, excess * ~flagged, WIDE), at(error), error * flagged
     ring = ring_steps(error)
     alone = np.all([at(like, step) / own < ALIKE for step in ring], axis=0)
     single = alone & np.all([at(like, lag=lag) / own < ALIKE for lag in (-1, 1)], axis=0)
@@ -69,14 +69,14 @@ def rare_faults(
     sharp, top = sharpness(batch, at, excess, at(noise))
     in_plane = alone & tip & (height / own > 0.5) & sharpness(batch, at, excess, 0)[0]
     peaks &= edge & (in_plane | (sharp & top & (at(excess) / own > 0.5)))
-    members = doubted.copy()
+    members = flagged.copy()
     if batch.is_stack:
-        members[doubted] = ~_is_shared(at, light, own, excess, noise)
+        members[flagged] = ~_is_shared(at, light, own, excess, noise)
         detail = light - beside(estimate)
         abrupt = single & at(batch.observed, lag=-1) & at(batch.observed, lag=1)
         peaks &= ~_lasts(at, detail, own) & (abrupt | ~is_target(at, detail, batch.observed))
-    found, seeds = np.zeros((2, *doubted.shape), bool)
-    seeds[doubted] = peaks & at(members) & ~_is_common(at, doubted, np.abs(own))
+    found, seeds = np.zeros((2, *flagged.shape), bool)
+    seeds[flagged] = peaks & at(members) & ~_is_common(at, flagged, np.abs(own))
     joined = touching(error.ndim, axes) | touching(error.ndim, [1])
     for side in (error > 0, error < 0):
         if (seeds & side).any():
@@ -88,7 +88,7 @@ def has_outline(batch: Batch, predicted: Floats, faulty: Mask) -> Mask:
     """Whether a value's cluster differs more from the pixels around it than its prediction does.
 
     A fault has an outline in its plane. But in a plane that is unlike all others, good values can
-    doubt each other until they are a hole, and then it is their prediction that has one.
+    flag each other until they are a hole, and then it is their prediction that has one.
     """
     at, trusted = Around(batch.planes, faulty), batch.observed & ~faulty
     gain, joined = np.zeros(len(at.index[0])), np.zeros(len(at.index[0]), bool)
@@ -148,9 +148,9 @@ def _lasts(at: Around, detail: Floats, error: Floats) -> Mask:
     return np.asarray((near < 0.6 * middle.clip(1)) & (middle < 0.7 * far.clip(1)))
 
 
-def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
+def _is_common(at: Around, flagged: Mask, size: Floats) -> Mask:
     """An a-contrario test: whether like errors crowd a value's plane, as faults would not."""
-    labels = at(ndimage.label(doubted, touching(doubted.ndim, range(1, doubted.ndim)))[0]) - 1
+    labels = at(ndimage.label(flagged, touching(flagged.ndim, range(1, flagged.ndim)))[0]) - 1
     peaks = group_peaks(labels, size)
     (tile, plane), size = (index[peaks] for index in at.index[:2]), size[peaks]
 
@@ -162,6 +162,6 @@ def _is_common(at: Around, doubted: Mask, size: Floats) -> Mask:
             np.searchsorted(keys, start + len(size)) - np.searchsorted(keys, start + half) - 1
         )
 
-    planes = doubted.shape[1]
+    planes = flagged.shape[1]
     chance = special.bdtrc(rivals(tile * planes + plane) - 1, rivals(tile), 1 / planes)
     return np.asarray(chance[labels] < CHANCE)

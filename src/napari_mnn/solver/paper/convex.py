@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, flat, namespace, per_tile, to_numpy
-from napari_mnn.solver.batch import Batch, Runtime, Solution
+from napari_mnn.solver.batch import Batch, Callbacks, Solution
 from napari_mnn.solver.paper.nuclear import NuclearNorm
-from napari_mnn.solver.summary import Outcome
+from napari_mnn.solver.summary import Convergence
 
 RELAXATION = 1.7
 """Nearer 2 is quicker while W stands still, but can cycle while it moves."""
@@ -59,10 +59,10 @@ class Convex:
     def noisy(self) -> bool:
         return not self.robust and bool(self.sigma if self.weight is None else self.weight)
 
-    def __call__(self, batch: Batch, runtime: Runtime) -> Solution:
+    def __call__(self, batch: Batch, callbacks: Callbacks) -> Solution:
         lam, mu = self._weights(batch)
-        state = _Splitting(batch, self.kernel, runtime, None if self.robust else lam * mu)
-        outcome = Outcome(batch, self.max_num_iter)
+        state = _Splitting(batch, self.kernel, callbacks, None if self.robust else lam * mu)
+        convergence = Convergence(batch, self.max_num_iter)
         pace = ROBUST if self.robust else COMPLETION
         t, change = np.full(len(mu), pace.first), np.ones(len(mu))
         for i in range(self.max_num_iter):
@@ -71,17 +71,17 @@ class Convex:
             primal, dual, size = state.advance(t, change)
             unit = np.clip(size / 0.1, 1e-4, 1)  # less than 1 where outliers dwarf the signal
             residual = np.max([primal / unit, pace.dual * dual / t, pace.drift * drift], axis=0)
-            if outcome.record(residual, self.tol, state.z):
+            if convergence.record(residual, self.tol, state.z):
                 break
             # Balance the two residuals, within bounds and ever more gently, so that t settles.
             change = np.sqrt((dual + 1e-12) / (1.4 * primal + 1e-12)).clip(0.75, 1.2)
             change **= min(1, (40 / (i + 1)) ** 2)
             change = change.clip(np.minimum(unit * pace.least / t, 1.2), 8 * pace.first / t)
-            runtime.tick(max(i / self.max_num_iter, i / (i + 12)))
-        (estimate,) = outcome.kept
+            callbacks.tick(max(i / self.max_num_iter, i / (i + 12)))
+        (estimate,) = convergence.kept
         outlier = (estimate != batch.values) & batch.observed & self.robust
         weight = np.full(len(mu), lam) if self.robust else mu * batch.spread
-        return outcome.solution(batch, estimate, outlier, batch.observed, weight=weight)
+        return convergence.solution(batch, estimate, outlier, batch.observed, weight=weight)
 
     def _weights(self, batch: Batch) -> tuple[float, NDArray[np.float64]]:
         """λ, which for completion only scales the step, and each tile's μ in scaled units."""
@@ -99,14 +99,14 @@ class _Splitting:
     """
 
     def __init__(
-        self, batch: Batch, kernel: NDArray[np.float64], runtime: Runtime, slack: Any
+        self, batch: Batch, kernel: NDArray[np.float64], callbacks: Callbacks, slack: Any
     ) -> None:
         xp = namespace(batch.values)
-        self._map, self._values, self._slack = runtime.map, batch.values, slack
+        self._map, self._values, self._slack = callbacks.map, batch.values, slack
         self._observed = None if bool(xp.all(batch.observed)) else batch.observed
         self.z = xp.clip(batch.values, -0.05, 0.05) if slack is None else batch.values * 1
         self._dual = xp.zeros_like(self.z)
-        self.norm = NuclearNorm(kernel, self.z, runtime)
+        self.norm = NuclearNorm(kernel, self.z, callbacks)
 
     def advance(self, t: NDArray[Any], change: NDArray[Any]) -> NDArray[Any]:
         """Move v, whose step is now `t`, and take the data term's proximal step.
@@ -115,7 +115,7 @@ class _Splitting:
         """
         xp = namespace(self.z)
         step, rescale = per_tile(t, self.z), per_tile(change, self.z)
-        pull = None if self._slack is None else per_tile(t / (t + self._slack), self.z)
+        proximal_weight = None if self._slack is None else per_tile(t / (t + self._slack), self.z)
 
         def work(part: slice) -> Array:
             z, dual, values = self.z[:, part], self._dual[:, part], self._values[:, part]
@@ -127,10 +127,10 @@ class _Splitting:
             v *= rescale
             v += z
             v -= values
-            if pull is None:
+            if proximal_weight is None:
                 xp.clip(v, -step, step, out=dual)
             else:
-                xp.multiply(v, pull, out=dual)
+                xp.multiply(v, proximal_weight, out=dual)
             if self._observed is not None:
                 dual *= self._observed[:, part]
             v -= dual  # exactly zero where the data is held

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.solver.arrays import Array, flat, like, namespace, per_tile, real, split, to_numpy
-from napari_mnn.solver.batch import Runtime
+from napari_mnn.solver.batch import Callbacks
 from napari_mnn.solver.paper.fourier import Fourier
 from napari_mnn.solver.paper.operators import power_spectrum
 
@@ -18,10 +18,10 @@ PIECE = 2**17
 class NuclearNorm:
     """Holds the spectrum of a batch: `write` planes into it, `shrink` it, and `read` them back."""
 
-    def __init__(self, kernel: NDArray[np.float64], start: Array, runtime: Runtime) -> None:
+    def __init__(self, kernel: NDArray[np.float64], start: Array, callbacks: Callbacks) -> None:
         self._xp = xp = namespace(start)
         tiles, planes, *self._space = start.shape
-        self._map = runtime.map
+        self._map = callbacks.map
         self._fourier = Fourier(start) if kernel.size > 1 else None  # the identity needs none
         power = counts = np.ones(math.prod(self._space))
         if self._fourier:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_mnn.solver.arrays import by_plane, real, split
 from napari_mnn.solver.sensor.impulses import GROSS, Probes
 from napari_mnn.solver.sensor.instrument import USUAL_BLUR, uncalibrated
-from napari_mnn.solver.sensor.levels import counting_step, piles, sample
+from napari_mnn.solver.sensor.levels import counting_step, point_masses, sample
 from napari_mnn.solver.sensor.noise import blur, correlations, photon_transfer
 
 PATCH, PROBED, FEWEST_PATCHES = 144, 2**17, 4
@@ -109,7 +109,7 @@ def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
     if not seen.any():
         return table, {}
     ordered = sample(patches, seen, 30_000).astype(np.float64)
-    tail, levels = len(ordered) // 1000, piles(ordered)
+    tail, levels = len(ordered) // 1000, point_masses(ordered)
     bottom = ordered[tail]
     with np.errstate(over="ignore"):
         span = min(float(ordered[-1 - tail] - bottom), 1e300) or 1.0
@@ -117,15 +117,15 @@ def calibrate(patches: NDArray[Any]) -> tuple[NDArray[np.void], dict[str, Any]]:
     planes = np.argwhere(np.ones((1, patches.shape[1])))
     probes, step = Probes(values, planes), counting_step(ordered) / span
 
-    piled = [patches == level for level in levels]
-    plain = seen & ~(piled[0] | piled[1])
-    for kind, (pile, mark) in enumerate(zip(piled, levels, strict=True)):
-        if pile.any():
+    massed = [patches == level for level in levels]
+    plain = seen & ~(massed[0] | massed[1])
+    for kind, (mass, mark) in enumerate(zip(massed, levels, strict=True)):
+        if mass.any():
             least = max(step, photon_transfer(np.where(plain, values, np.nan))[0]["gain"])
-            rate = probes.pile_rate(pile, (mark - bottom) / span, plain, seen, least)
-            table["rates"][:, 1 + kind], table["piles"][rate > 0, kind] = rate, mark
-    for kind, pile in enumerate(piled, 1):
-        seen &= ~pile | by_plane(table["rates"][None, :, kind] == 0, seen)
+            rate = probes.mass_rate(mass, (mark - bottom) / span, plain, seen, least)
+            table["rates"][:, 1 + kind], table["masses"][rate > 0, kind] = rate, mark
+    for kind, mass in enumerate(massed, 1):
+        seen &= ~mass | by_plane(table["rates"][None, :, kind] == 0, seen)
     if levels[0] == ordered[0] < ordered[-1]:
         table["cutoff"][table["rates"][:, 1] == 0] = ordered[ordered > ordered[0]][0]
 

@@ -1,7 +1,7 @@
 """The report of a diagnosis: its figures, and sentences that say what to do about them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,28 @@ from napari_mnn.solver.sensor.instrument import Instrument
 STRIPED = 0.5
 """Stripes are mentioned from this share of the noise's level."""
 
-CORRELATED, LISTED = 0.3, 8
-"""Likewise a correlation; and the most planes that a sentence names."""
+CORRELATED, SHARP, LISTED = 0.3, 0.75, 8
+"""Likewise a correlation and narrower spots; and the most planes that a sentence names."""
+
+
+class Finding(NamedTuple):
+    """A few plain words, what to do about it, and where in the image to see it.
+
+    `topic` is the option that deals with it, or else a key of the report.
+    """
+
+    topic: str
+    text: str
+    advice: str
+    example: tuple[int, ...] | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.text}. {self.advice}".strip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count > 1)}" if count else f"no {noun}s"
 
 
 def describe(instruments: Sequence[Instrument]) -> dict[str, Any]:
@@ -36,51 +56,48 @@ def describe(instruments: Sequence[Instrument]) -> dict[str, Any]:
         "blank_planes": sorted({plane for part in parts for plane in part["blank"]}),
         "repeated_planes": sorted({plane for part in parts for plane in part["repeated"]}),
     }
-    return report | {"findings": list(_sentences(report)) if parts else []}
+    return report | {"findings": [found.sentence for found in findings(report)] if parts else []}
 
 
-def _sentences(report: dict[str, Any]) -> Iterator[str]:
+def findings(report: dict[str, Any]) -> Iterator[Finding]:
+    """What is worth saying about the figures of `describe`."""
     noise = report["noise"]
     if count := report["defects"]:
-        yield (
-            f"{count:,} hot, dead or blinking pixel{'s' * (count > 1)}. "
-            "Restoring replaces them, unless defects=False."
-        )
+        text = counted(count, "hot or dead pixel")
+        yield Finding("defects", text, "Restoring replaces them, unless defects=False.")
     if rate := sum(report["impulses"].values()):
-        yield (
-            f"Impulses hit about {100 * rate:.2g}% of the values. "
-            "Restoring replaces them, unless outliers=False."
-        )
+        text = f"Impulses in about {100 * rate:.2g}% of the values"
+        yield Finding("outliers", text, "Restoring replaces them, unless outliers=False.")
     if noise["level"]:
-        text = f"The noise is about {noise['level']:.3g}"
+        text = f"Noise of {noise['level']:.3g}"
         if noise["gain"]:
-            text += f", and grows with the light at a gain of {noise['gain']:.3g}"
-        yield f"{text}. denoise=True removes it."
-    if noise["gain"] > noise["level"] > 0:
-        yield (
-            "Single counts or bursts stand above the noise, and cannot be told from faint rays. "
-            "They are left; a higher sensitivity takes the brightest."
-        )
-    if (most := max(noise["correlation"])) > CORRELATED:
-        axis = noise["correlation"].index(most)
-        where = f"spatial axis {axis}" if axis else "the stack"
-        yield f"The noise is correlated along {where} ({most:.2f}). denoise=True allows for that."
-    for way, level in report["stripes"].items():
+            text = f"Shot {text.lower()} with a gain of {noise['gain']:.3g}"
+        if (most := max(noise["correlation"])) > CORRELATED:
+            in_space = noise["correlation"].index(most)
+            text += ", correlated in space" if in_space else ", correlated along the stack"
+        yield Finding("denoise", text, "denoise=True removes it.")
+    for way, level in sorted(report["stripes"].items(), key=lambda item: -item[1]):
         if level > STRIPED * noise["level"] > 0:
-            yield f'Stripes of about {level:.3g} run along the {way}. stripes="{way}" removes them.'
-    if report["blur"] and report["blur"] < 0.8:
-        yield (
-            f"The stack's own spots are only {report['blur']:.2f} pixels wide (σ), so rays that "
-            "are as wide are left. Mark those as missing to fill them."
+            text = f"{way[:-1].capitalize()} stripes of {level:.3g}"
+            yield Finding("stripes", text, f'stripes="{way}" removes them.')
+    if noise["gain"] > noise["level"] > 0:
+        text = "Single counts or bursts look like faint rays, which are left"
+        yield Finding("noise", text, "A higher sensitivity takes the brightest.")
+    if report["blur"] and report["blur"] < SHARP:
+        text = (
+            f"Real spots are as narrow as σ = {report['blur']:.2f} pixels, so wider rays are left"
         )
+        yield Finding("blur", text, "Mark those to fill them.")
     if report["motion"] >= 2:
-        yield f"Planes are shifted by up to {report['motion']:.0f} pixels. " + (
-            "denoise=True follows that, and moves nothing."
+        yield Finding(
+            "motion",
+            f"Planes shifted by up to {report['motion']:.0f} pixels",
+            "Removing noise follows that, and moves nothing."
             if report["motion"] <= FARTHEST
-            else f"denoise=True follows {FARTHEST}; register them first for its best result."
+            else f"Removing noise follows {FARTHEST}; register them first for its best result.",
         )
     for name, what in ("blank_planes", "Blank"), ("repeated_planes", "Repeated"):
         if planes := report[name]:
             more = f" and {len(planes) - LISTED:,} more" * (len(planes) > LISTED)
-            listed = ", ".join(map(str, planes[:LISTED]))
-            yield f"{what} planes: {listed}{more}. Mark them as missing to fill them."
+            text = f"{what} planes: {', '.join(map(str, planes[:LISTED]))}{more}"
+            yield Finding(name, text, "Mark them as missing to fill them.")

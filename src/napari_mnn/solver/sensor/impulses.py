@@ -44,13 +44,13 @@ class Probes:
         rim = [(int(n > 4),) * 2 for n in values.shape[2:]]  # there a median counts pixels twice
         self._inner = np.pad(np.ones(np.array(values.shape[2:]) - np.sum(rim, 1), bool), rim)
 
-    def pile_rate(self, pile: Mask, level: float, plain: Mask, seen: Mask, step: float) -> Floats:
-        """Count where no neighbour is on the pile, and where the noise cannot reach it."""
+    def mass_rate(self, mass: Mask, level: float, plain: Mask, seen: Mask, step: float) -> Floats:
+        """Count where no neighbour is on the point mass, and where the noise cannot reach it."""
         predicted = beside(rough_fill(self._values, real(plain), self._planes))
         miss = np.sum((self._values - predicted).clip(-1, 1) ** 2, where=plain) / (plain.sum() + 1)
-        alone = seen & ~np.logical_or.reduce(shifted(pile))
+        alone = seen & ~np.logical_or.reduce(shifted(mass))
         among = alone & (np.abs(level - predicted) > 4 * (miss**0.5 + step))
-        return self._scattered(real(pile), among, seen)
+        return self._scattered(real(mass), among, seen)
 
     def level(self, seen: Mask) -> Floats:
         """The median of the values around each, in its own plane and the two beside it.

@@ -13,7 +13,7 @@ LAGS = 4, 5
 PLANE = np.dtype(
     [
         ("rates", "f8", 3),  # of impulses: anywhere in the range, pepper, and salt
-        ("piles", "f8", 2),  # the values of pepper and salt, or NaN
+        ("masses", "f8", 2),  # the values of pepper and salt, or NaN
         ("quantum", "f8"),  # the size of one count or one photon; no noise is taken to be smaller
         ("cutoff", "f8"),  # the level below which a threshold left one constant value, or -inf
         ("blur", "f8"),  # the σ, in pixels, of the sharpest detail that the optics pass
@@ -57,6 +57,15 @@ class Instrument:
     calibration: NDArray[np.void]
     defects: NDArray[np.void]
     figures: list[dict[str, Any]]
+
+    def of_part(self, region: Sequence[slice]) -> Instrument:
+        """For a region of the problem that is restored by itself."""
+        defects = self.defects.copy()
+        if len(defects):
+            defects["at"] -= [side.start for side in region[1:]]
+            sides = [side.stop - side.start for side in region[1:]]
+            defects = defects[((defects["at"] >= 0) & (defects["at"] < sides)).all(axis=1)]
+        return Instrument(self.calibration[:, region[0]], defects, self.figures)
 
     def mask(self, window: Sequence[slice]) -> NDArray[np.bool_]:
         """The defects in a part of the planes, as channels × 1 × window."""

@@ -60,10 +60,12 @@ def _krige(
     values = np.where(unknown, 0, planes.take(asked, axis=1).astype(float))
     mean = values.sum(axis=2, keepdims=True) / (~unknown).sum(axis=1, keepdims=True).clip(1)
     values = np.tensordot(basis.T, (values - mean) * ~unknown / units[..., None], 1)
-    pull, estimate = values @ precision, np.empty(values.shape[:2])
+    information, estimate = values @ precision, np.empty(values.shape[:2])
     patterns, which = np.unique(unknown, axis=0, return_inverse=True)
     for number, gaps in enumerate(map(np.flatnonzero, patterns)):
         alike = np.flatnonzero(which == number)
-        fills = np.linalg.solve(precision[:, gaps[:, None], gaps], pull[:, alike][..., gaps].mT)
+        fills = np.linalg.solve(
+            precision[:, gaps[:, None], gaps], information[:, alike][..., gaps].mT
+        )
         estimate[:, alike] = -fills[:, np.searchsorted(gaps, size // 2)]
     return np.asarray(mean[..., 0] + units * (basis @ estimate))

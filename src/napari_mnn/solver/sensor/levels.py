@@ -1,4 +1,4 @@
-"""What a sample of the raw values says: the steps they are counted in, and where they pile up."""
+"""What a sample of the raw values says: the steps they are counted in, and their point masses."""
 
 import math
 from typing import Any
@@ -25,8 +25,8 @@ def counting_step(ordered: NDArray[Any]) -> float:
     return float(np.array_equal(levels, np.rint(levels)))
 
 
-def piles(ordered: NDArray[Any]) -> list[float]:
-    """The low and the high value on which sorted values pile up; NaN where there is none.
+def point_masses(ordered: NDArray[Any]) -> list[float]:
+    """The low and the high point mass among sorted values; NaN where there is none.
 
     That is an end of the range if it repeats, or else a level far commoner than those beside it.
     """
@@ -37,6 +37,6 @@ def piles(ordered: NDArray[Any]) -> list[float]:
     found = []
     for end, side in ((0, levels < middle), (-1, levels > middle)):
         best = end if counts[end] > 3 else np.argmax(excess * side)
-        piled = counts[end] > 3 or (side[best] and excess[best] > 0)
-        found.append(float(levels[best]) if piled and len(levels) > 1 else math.nan)
+        massed = counts[end] > 3 or (side[best] and excess[best] > 0)
+        found.append(float(levels[best]) if massed and len(levels) > 1 else math.nan)
     return found

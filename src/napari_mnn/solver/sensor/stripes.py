@@ -154,21 +154,21 @@ def _separate(steps: Array, scatter: Array) -> Array:
     unit = np.sqrt(np.mean(known**2, axis=1, keepdims=True))
     steps = known / np.where(unit > 0, unit, 1)
     # The variance of the whole line's median, from the median squared scatter of its parts.
-    doubt = 2.2 * nan_median(scatter**2, 0) / len(scatter) / np.where(unit > 0, unit, 1) ** 2
-    doubt = np.fmin(doubt, HUGE)
+    uncertainty = 2.2 * nan_median(scatter**2, 0) / len(scatter) / np.where(unit > 0, unit, 1) ** 2
+    uncertainty = np.fmin(uncertainty, HUGE)
     stripe_scale = np.maximum(_stripe_variance(steps), 1e-3)
     scene_scale = np.maximum(1 - 2 * stripe_scale, 1e-2)
-    stripe, scene = stripe_scale.repeat(steps.shape[1] + 1, axis=1), scene_scale + doubt
+    stripe, scene = stripe_scale.repeat(steps.shape[1] + 1, axis=1), scene_scale + uncertainty
     for _ in range(ITERATIONS):
         offsets, offset_error, step_error = _posterior(steps, stripe, scene)
         rest = steps - np.diff(offsets)
-        share = scene_scale / (scene_scale + doubt)
+        share = scene_scale / (scene_scale + uncertainty)
         stripe_scale = _rescale(stripe_scale, offsets**2 / stripe, 1 - offset_error / stripe)
         scene_scale = _rescale(
             scene_scale, share * rest**2 / scene, share * (1 - step_error / scene)
         )
         stripe = (STRIPE_TAIL * stripe_scale + offsets**2 + offset_error) / (STRIPE_TAIL + 1)
-        scene = (SCENE_TAIL * (scene_scale + doubt) + rest**2 + step_error) / (SCENE_TAIL + 1)
+        scene = (SCENE_TAIL * (scene_scale + uncertainty) + rest**2 + step_error) / (SCENE_TAIL + 1)
     return np.asarray(offsets * unit)
 
 
@@ -187,8 +187,8 @@ def _posterior(steps: Array, stripe: Array, scene: Array) -> tuple[Array, Array,
     diagonal = 1 / stripe.ravel() + np.r_[0, link] + np.r_[link, 0]
     forward, lower, _ = lapack.dpttrf(diagonal, -link)
     backward = lapack.dpttrf(diagonal[::-1], -link[::-1])[0][::-1]
-    pull = -np.diff(np.pad(steps / scene, [(0, 0), (1, 1)]))
-    offsets = lapack.dpttrs(forward, lower, pull.ravel())[0]
+    information = -np.diff(np.pad(steps / scene, [(0, 0), (1, 1)]))
+    offsets = lapack.dpttrs(forward, lower, information.ravel())[0]
     error = 1 / (forward + backward - diagonal)
     step_error = np.r_[error[:-1] + error[1:] * (1 + 2 * lower), 0]
     shape = stripe.shape

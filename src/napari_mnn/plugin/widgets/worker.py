@@ -8,13 +8,13 @@ from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, Signal
 
 from napari_mnn import Cancelled
-from napari_mnn.plugin.job import Progress
+from napari_mnn.plugin.request import Progress
 
 Work = Callable[[Progress], Any]
 
 
 class _Call:
-    """The part of a job that lives in the worker. It touches no widget.
+    """The part of a request that lives in the worker. It touches no widget.
 
     Errors are handed back as values, because napari's workers lose some kinds of exception.
     """
@@ -45,7 +45,7 @@ class _Call:
         self.fraction = fraction
 
 
-class Runner(QObject):
+class Worker(QObject):
     """Runs one piece of work at a time. Starting another cancels it and drops its result."""
 
     busy_changed = Signal(bool)

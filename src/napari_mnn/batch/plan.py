@@ -1,56 +1,127 @@
 """What a batch will do: its inputs, the output and stack axis of each, and what it passes over."""
 
-import argparse
+import json
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_mnn import io
+from napari_mnn.api import DEFAULT_TASK
 from napari_mnn.blocks.labels import roles
-from napari_mnn.cli.job import files_written
 from napari_mnn.io import envi, formats
+from napari_mnn.io.lazy import Computed
 
 _Axes = tuple[tuple[str, ...], tuple[int, ...]]  # labels and shape
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`axes` has the stack axis of each input that would take another if it were alone."""
+class FileRequest:
+    """What the user asks of a batch. Masks and the reference are ``FILE`` or ``FILE::VARIABLE``."""
 
+    inputs: Sequence[Path]
+    output: Path
+    task: str = DEFAULT_TASK
+    options: Mapping[str, Any] = field(default_factory=dict)
+    masks: Mapping[str, str] = field(default_factory=dict)
+    invert: Sequence[str] = ()
+    reference: str | None = None
+    settings: Path | None = None
+    variable: str | None = None
+    format: str | None = None
+    save: Sequence[str] = ()
+    html: Path | None = None
+    recursive: bool = False
+    sequence: bool = False
+    overwrite: bool = False
+    scheduler: str | None = None
+
+    @property
+    def extras(self) -> dict[str, str]:
+        """The masks and the reference, by name."""
+        return dict(self.masks) | ({"reference": self.reference} if self.reference else {})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request with its files found, and its masks and reference opened as `extras`.
+
+    `axes` has the stack axis of each input that would take another if it were alone.
+    """
+
+    request: FileRequest
     outputs: dict[Path, Path]
     axes: dict[Path, int]
-    files: set[Path]
+    extras: dict[str, io.Stack]
+    protected: list[str | Path]
     passed_over: list[Path]
 
+    def options(self, path: Path) -> dict[str, Any]:
+        """Return the options that were chosen for an input, without the masks."""
+        return dict(self.request.options) | ({"axis": self.axes[path]} if path in self.axes else {})
 
-def plan(arguments: argparse.Namespace, options: dict[str, Any]) -> Plan:
+    def masks(self) -> dict[str, Any]:
+        """Return the masks as lazy arrays."""
+        request = self.request
+        return {name: _mask(self.extras[name], name in request.invert) for name in request.masks}
+
+
+def plan(request: FileRequest) -> Plan:
     """Look at every input, without reading its values. A bad one fails in its turn."""
     places, folders = dict[Path, Path](), set[Path]()
-    for given in arguments.inputs:
-        searched = list(_folders(given, arguments))
-        places.update(_search(given, searched, arguments))
+    for given in request.inputs:
+        searched = list(_folders(given, request))
+        places.update(_search(given, searched, request))
         folders.update(searched)
     inputs, shapes, files, in_sets = [], {}, set(), set[Path]()
     for path in {_identity(path): path for path in places}.values():
         if path.resolve() in in_sets:  # each file of an OME set stands for the whole set
             continue
         inputs.append(path)
-        sources, axes = _look(path, arguments.variable)
+        sources, axes = _look(path, request.variable)
         files |= sources | {file.resolve() for file in _files_behind(path)}
         in_sets |= set() if path.is_dir() else sources
         if axes:
             shapes[path] = axes
-    taken = {*files, *(path.resolve() for path in (*inputs, arguments.output))}
+    taken = {*files, *(path.resolve() for path in (*inputs, request.output))}
     listed = {path for folder in folders for path in folder.iterdir()} - folders
     passed_over = sorted(path for path in listed if path.resolve() not in taken)
-    outputs = _outputs({path: places[path] for path in inputs}, arguments)
-    return Plan(outputs, _shared_axes(shapes, options), files, passed_over)
+    outputs = _outputs({path: places[path] for path in inputs}, request)
+    extras = {name: _read_extra(text) for name, text in request.extras.items()}
+    protected = [*files, *(f for stack in extras.values() for f in stack.metadata["source_files"])]
+    protected += [request.settings] * bool(request.settings)
+    axes_shared = _shared_axes(shapes, request.options)
+    return Plan(request, outputs, axes_shared, extras, protected, passed_over)
+
+
+def report_of(output: Path) -> Path:
+    """Return where the report on an output lies."""
+    return output.with_name(f"{output.name}.json")
+
+
+def read_report(output: Path) -> dict[str, Any]:
+    """Return the report on an output, which is empty if there is none."""
+    try:
+        report = json.loads(report_of(output).read_bytes())
+    except OSError, ValueError:
+        return {}
+    return report if isinstance(report, dict) else {}
+
+
+def _read_extra(text: str) -> io.Stack:
+    path, _, variable = text.partition("::")
+    return io.read(path, variable or None)
+
+
+def _mask(stack: io.Stack, inverted: bool) -> Any:
+    one_band = stack.axis_labels[0] == "band" and stack.data.shape[0] == 1
+    data = stack.data[0] if one_band else stack.data
+    return Computed(np.logical_not, data) if inverted else data
 
 
 def _look(path: Path, variable: str | None) -> tuple[set[Path], _Axes | None]:
@@ -64,7 +135,7 @@ def _look(path: Path, variable: str | None) -> tuple[set[Path], _Axes | None]:
     return sources, axes
 
 
-def _shared_axes(shapes: dict[Path, _Axes], options: dict[str, Any]) -> dict[Path, int]:
+def _shared_axes(shapes: dict[Path, _Axes], options: Mapping[str, Any]) -> dict[Path, int]:
     """Steer inputs that have the same axes by the median length of each axis, and not their own."""
     alike = defaultdict(list)
     for path, (labels, _) in shapes.items():
@@ -84,13 +155,13 @@ def _shared_axes(shapes: dict[Path, _Axes], options: dict[str, Any]) -> dict[Pat
     return axes
 
 
-def _outputs(inputs: dict[Path, Path], arguments: argparse.Namespace) -> dict[Path, Path]:
+def _outputs(inputs: dict[Path, Path], request: FileRequest) -> dict[Path, Path]:
     """Return the output of each input, given the subfolder that it goes in."""
-    output, suffix = arguments.output, formats.split_name(arguments.output)[1]
+    output, suffix = request.output, formats.split_name(request.output)[1]
     if suffix and not (output.is_dir() and not suffix.endswith(".zarr")):
         formats.files_of(output)  # refuses a format that cannot be written
-        if len(inputs) > 1 or arguments.format:
-            reason = "--format is" if arguments.format else f"{len(inputs)} inputs are"
+        if len(inputs) > 1 or request.format:
+            reason = "--format is" if request.format else f"{len(inputs)} inputs are"
             raise ValueError(f"{reason} given, so -o must be a folder and not {output.name}.")
         return dict.fromkeys(inputs, output)
     if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
@@ -99,7 +170,7 @@ def _outputs(inputs: dict[Path, Path], arguments: argparse.Namespace) -> dict[Pa
             f"{', '.join(formats.WRITABLE)}. For a folder with a dot in its name, create it first."
         )
     taken: dict[str, Path] = {}
-    names = {path: place / _result_name(path, arguments.format) for path, place in inputs.items()}
+    names = {path: place / _result_name(path, request.format) for path, place in inputs.items()}
     for path, name in names.items():
         key = str(formats.files_of(output / name)[-1]).casefold()
         if taken.setdefault(key, path) != path:
@@ -121,27 +192,25 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not formats.kind_of(path) and not formats.is_unfinished(path)
 
 
-def _folders(path: Path, arguments: argparse.Namespace) -> Iterator[Path]:
+def _folders(path: Path, request: FileRequest) -> Iterator[Path]:
     """Yield the folders to search. Hidden ones, links and the output's are not entered."""
     if _is_folder(path):
         yield path
-        for inner in sorted(path.iterdir()) if arguments.recursive else ():
+        for inner in sorted(path.iterdir()) if request.recursive else ():
             hidden = inner.name.startswith(".") or inner.is_symlink()
-            if not hidden and inner.resolve() != arguments.output.resolve():
-                yield from _folders(inner, arguments)
+            if not hidden and inner.resolve() != request.output.resolve():
+                yield from _folders(inner, request)
 
 
-def _search(
-    given: Path, folders: list[Path], arguments: argparse.Namespace
-) -> list[tuple[Path, Path]]:
+def _search(given: Path, folders: list[Path], request: FileRequest) -> list[tuple[Path, Path]]:
     """Return the inputs that a path stands for, each with the subfolder of its result."""
     found = []
     for folder in folders:
         place, images = folder.relative_to(given), formats.images_in(folder)
-        if arguments.sequence:
+        if request.sequence:
             found += [(folder, place.parent)] * bool(images)
         else:
-            made = _made_of(images, folder, arguments.output / place, arguments.format)
+            made = _made_of(images, folder, request.output / place, request.format)
             found += [(image, place) for image in images if image.name not in made]
     return found or [(given, Path())]  # a file; or a folder without images, which fails in its turn
 
@@ -150,9 +219,8 @@ def _made_of(images: list[Path], folder: Path, output: Path, suffix: str | None)
     """Return the names that an earlier run wrote into the folder of its inputs."""
     if not (output.is_dir() and output.samefile(folder)):
         return set()
-    return {
-        name for image in images for name in files_written(folder / _result_name(image, suffix))
-    }
+    reports = (read_report(folder / _result_name(image, suffix)) for image in images)
+    return {name for report in reports for name in report.get("files", ())}
 
 
 def _identity(path: Path) -> Path:

@@ -1,18 +1,20 @@
 """What a run needs from its layers, taken once so that it never looks at them again."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from napari.layers import Image, Layer
 
 from napari_mnn import TASKS, Result
-from napari_mnn.api import MASKS, axes_of
+from napari_mnn.api import DEFAULT_TASK, MASKS, axes_of, defaults
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.source import conform_mask
+from napari_mnn.checkup import bands_seem_last
 from napari_mnn.io import Stack, channels, steering
-from napari_mnn.io.lazy import Taken
-from napari_mnn.io.settings import defaults
+from napari_mnn.io.lazy import LazyArray, Taken
 from napari_mnn.io.zarrs import describe_result
 from napari_mnn.plugin.arrays import (
     Inverted,
@@ -21,14 +23,12 @@ from napari_mnn.plugin.arrays import (
     layer_of,
     mask_array,
 )
-from napari_mnn.plugin.files import stack_of
+from napari_mnn.plugin.files import PART, stack_of
 from napari_mnn.plugin.placement import Placement
 from napari_mnn.plugin.suggestions import SUGGESTION
 from napari_mnn.storage.results import check_spares, store_path
 
 Progress = Callable[[float], None]
-
-DEFAULT_TASK = "restore"
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,17 @@ class InputLayer:
     placement: Placement
     look: dict[str, Any]
     metadata: dict[str, Any]
+    file: str | None
 
     @classmethod
     def of(cls, layer: Image) -> Self:
         """Describe `layer` as it is now."""
         shown = ("colormap", "contrast_limits", "gamma", "blending")
         look = {name: getattr(layer, name) for name in shown}
-        metadata = {key: value for key, value in layer.metadata.items() if key != SUGGESTION}
-        return cls(layer.name, layer.rgb, Placement.of(layer), look, metadata)
+        metadata = {
+            key: value for key, value in layer.metadata.items() if key not in (SUGGESTION, PART)
+        }
+        return cls(layer.name, layer.rgb, Placement.of(layer), look, metadata, layer.source.path)
 
     def as_stack(self, image: Any) -> Stack:
         """Return the layer as a file would hold it."""
@@ -58,7 +61,7 @@ class InputLayer:
 
 
 @dataclass(frozen=True)
-class Job:
+class Request:
     """One call of a task, free of layers and so safe in any thread.
 
     Attributes
@@ -70,8 +73,8 @@ class Job:
     reference
         The array to measure against, or None.
     sources
-        The input layers. Several are channels, along the last axis of `image`.
-    recipe
+        The input layers. Several are channels, along the axis `split` of `image`.
+    record
         The task, the settings and the layers' names, as JSON-ready values.
     """
 
@@ -81,7 +84,8 @@ class Job:
     axes: Axes
     reference: Any
     sources: tuple[InputLayer, ...]
-    recipe: dict[str, Any]
+    record: dict[str, Any]
+    split: int | None = None
 
     @classmethod
     def from_layers(
@@ -98,7 +102,7 @@ class Job:
         image = image_array(layers)
         options["missing"] = missing
         masks = {name: mask for name in MASKS if (mask := options.pop(name, None)) is not None}
-        recipe = _recipe(task, options, layers, masks, _listed(reference))
+        record = _record(task, options, layers, masks, _listed(reference))
         options = _count_channels_last(layers, options)
         axes = axes_of(image.shape, _steer(layers[0], image.shape, options))
         for name, mask in masks.items():
@@ -111,7 +115,8 @@ class Job:
             axes,
             None if reference is None else reference_array(_listed(reference), image.shape),
             tuple(map(InputLayer.of, layers)),
-            recipe,
+            record,
+            image.ndim - 1 if len(layers) > 1 else None,
         )
 
     def run(self, progress: Progress | None = None) -> Result:
@@ -126,11 +131,57 @@ class Job:
 
     def as_stack(self) -> Stack:
         """Return the image as a file would hold it."""
-        if len(self.sources) == 1:
+        if self.split is None:
             return self.sources[0].as_stack(self.image)
-        last = len(self.axes.shape) - 1
-        parts = [each.as_stack(Taken(self.image, last, i)) for i, each in enumerate(self.sources)]
-        return channels.join(parts, last)
+        pairs = zip(self.sources, self.channels(self.image), strict=True)
+        return channels.join([source.as_stack(data) for source, data in pairs], self.split)
+
+    def channels(self, array: Any) -> list[Any]:
+        """Split an array of the image's shape into one for each layer, without reading it."""
+        if self.split is None:
+            return [array]
+        if isinstance(array, LazyArray):
+            return [Taken(array, self.split, i) for i in range(len(self.sources))]
+        return [array[*[slice(None)] * self.split, i] for i in range(len(self.sources))]
+
+    @property
+    def layer_axes(self) -> Axes:
+        """The roles of the axes of one layer, with its colour axis."""
+        return self.axes if self.split is None else self.axes.without(self.split)
+
+    def in_layer(self, index: Sequence[int]) -> tuple[int, list[int]]:
+        """Return which layer holds an index of the image, and where in its data."""
+        point = list(index)
+        channel = 0 if self.split is None else point.pop(self.split)
+        return channel, point[: self.sources[0].placement.ndim]
+
+    def through(self, point: Sequence[float], layer: int, channel: int) -> tuple[int, ...]:
+        """Return the first index of the stack of planes that a point in a layer's data lies in."""
+        axes = self.axes
+        index = self._in_image(point, [0] * len(axes.shape))
+        chosen = {a: np.clip(index[a], 0, axes.shape[a] - 1).item() for a in axes.others}
+        if axes.channel_axis not in (None, self.split):
+            chosen[axes.channel_axis or 0] = min(channel, axes.channels - 1)
+        if self.split is not None:
+            chosen[self.split] = layer
+        return tuple(chosen.get(axis, 0) for axis in range(len(index)))
+
+    def index(self, point: Sequence[float], through: Sequence[int]) -> tuple[int, ...] | None:
+        """Return the index at a point in a layer's data, or None if that is off the image."""
+        index, axes = self._in_image(point, through), self.axes
+        if axes.channel_axis is not None:
+            index[axes.channel_axis] = through[axes.channel_axis]
+        if axes.axis is not None:
+            index[axes.axis] = min(max(0, index[axes.axis]), axes.extent[0] - 1)
+        inside = all(0 <= i < length for i, length in zip(index, axes.shape, strict=True))
+        return tuple(index) if inside else None
+
+    def _in_image(self, point: Sequence[float], others: Sequence[int]) -> list[int]:
+        """Round a point, and take from `others` the axes that a layer does not count."""
+        index = [math.floor(x + 0.5) for x in point]
+        if self.split is not None:
+            index.insert(self.split, others[self.split])
+        return [*index, *others[len(index) :]]
 
 
 def reference_array(layers: Sequence[Image], shape: tuple[int, ...]) -> Any:
@@ -158,6 +209,13 @@ def implied_axis(layer: Image) -> int | None:
     return axis
 
 
+def suggested_axis(layer: Image) -> int | None:
+    """Return the axis that a form offers: by the labels, or without any by the data."""
+    array = full_resolution(layer)
+    unnamed = not layer.rgb and not steering({}, layer.axis_labels, array.shape)
+    return 2 if unnamed and bands_seem_last(array) else implied_axis(layer)
+
+
 def _listed(layers: Any) -> list[Image]:
     if layers is None:
         return []
@@ -183,11 +241,13 @@ def _count_channels_last(layers: Sequence[Image], options: dict[str, Any]) -> di
     if axis is not None and axis < 0:
         options["axis"] = axis - 1
     if options.get("spatial_axes") is not None:
-        options["spatial_axes"] = tuple(a - (a < 0) for a in options["spatial_axes"])
+        options["spatial_axes"] = tuple(
+            a - (a < 0) for a in np.ravel(options["spatial_axes"]).tolist()
+        )
     return options
 
 
-def _recipe(
+def _record(
     task: str,
     options: Mapping[str, Any],
     layers: Sequence[Image],

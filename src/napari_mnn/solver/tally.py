@@ -1,14 +1,12 @@
-"""What blocks report, in a form that adds up and that JSON can hold."""
+"""What tiles and blocks report, in a form that adds up and that JSON can hold."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from napari_mnn.solver.batch import Findings
 
 MOST_VALUES = 100_000
 """Of all that were taken out, this many of the largest are kept, to make the table of events."""
@@ -44,21 +42,10 @@ class Tally:
     taken: Any = ()
     waiting: list[Any] = field(default_factory=list)
 
-    @classmethod
-    def of_tile(cls, found: Findings, start: int) -> Tally:
-        """For a tile that starts at this position along the stack."""
-        tally = cls(
-            tiles=1,
-            unconverged=int(not found.converged),
-            failed=int(found.failed),
-            residuals=found.residuals,
-            singular_values=found.singular_values,
-            sums={name: [value, 1] for name, value in found.figures.items()},
-        )
-        if found.planes is not None:
-            root = np.sqrt(found.planes[:, 1:2])
-            tally.planes = np.c_[start + found.planes[:, 0], root, root * found.planes[:, 2:]]
-        return tally
+    def starting_at(self, position: int) -> Tally:
+        """That of a tile, with its planes counted along the whole stack."""
+        planes = np.reshape(self.planes, (-1, 5)) + np.array([position, 0, 0, 0, 0])
+        return replace(self, planes=planes)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), default=np.ndarray.tolist)

@@ -5,17 +5,18 @@ import glob
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_mnn import TASKS, Result, __version__, io, open_result
 from napari_mnn.api import scene_of
+from napari_mnn.batch.plan import Plan, read_report, report_of
 from napari_mnn.blocks.sink import fits_in_memory
-from napari_mnn.cli.bar import bar
+from napari_mnn.events import MOST_EVENTS, in_words
 from napari_mnn.io import formats
 from napari_mnn.io.atomic import check_not_input, staged
 from napari_mnn.io.results import PARTS, labelled, parts
@@ -27,64 +28,55 @@ IN_MEMORY_VALUES = 2**26
 """Beyond this a job goes through a store even if it would fit, as it is long enough to resume."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What all jobs of a batch share. `origin` says how the masks and the reference were given."""
-
-    task: str
-    options: dict[str, Any]
-    masks: dict[str, Any]
-    reference: Any
-    variable: str | None
-    parts: tuple[str, ...]
-    origin: Any
-    extra_files: Sequence[str]
-    protected: Sequence[str | Path]
-    overwrite: bool
-    quiet: bool
-    client: Any
+Watch = Callable[[str], AbstractContextManager[Callable[[float], None]]]
+"""Takes the title of a step, and gives the `progress` callback for as long as that runs."""
 
 
-class Job:
+class FileRun:
     """One input and its outputs. Whatever can be refused is refused before the solve."""
 
-    def __init__(self, path: Path, output: Path, recipe: Recipe) -> None:
-        self.path, self.output, self.recipe = path, output, recipe
-        stack = io.read(path, recipe.variable)
-        chosen = recipe.options | recipe.masks
+    def __init__(self, path: Path, batch: Plan, watch: Watch) -> None:
+        self.path, self.output, self.watch = path, batch.outputs[path], watch
+        self.request = request = batch.request
+        stack = io.read(path, request.variable)
+        chosen = batch.options(path) | batch.masks()
         self.options = io.steering(stack.metadata, stack.axis_labels, stack.data.shape, chosen)
         self.stack = labelled(stack, self.options)
-        self.inputs = [*stack.metadata["source_files"], *recipe.protected]
-        self.outputs = {part: _name_of(part, output) for part in recipe.parts if part in PARTS}
+        self.reference = batch.extras["reference"].data if request.reference else None
+        self.inputs = [*stack.metadata["source_files"], *batch.protected]
+        saved = [part for part in ("restored", *request.save) if part in PARTS]
+        self.outputs = {part: _name_of(part, self.output) for part in saved}
         self.files = [file for path in self.outputs.values() for file in formats.files_of(path)]
-        self._events = _name_of("events", output, ".csv") if "events" in recipe.parts else None
+        self._events = _name_of("events", self.output, ".csv") if "events" in request.save else None
         self.files += [self._events] if self._events else []
-        self._key = partial(_fingerprint, stack.metadata["source_files"], recipe)
+        self._key = partial(_fingerprint, stack, batch, batch.options(path))
         self.key = self._key(__version__)
 
-    def run(self) -> str:
+    def restore(self, client: Any) -> str:
         """Write the outputs and then the report, and return a line about them."""
-        if not self.recipe.overwrite and self._is_done():
+        if not self.request.overwrite and self._is_done():
             self._remove_work()
             return "already done"
         self._check()
-        targets = [*self.files, _report_of(self.output)]
+        targets = [*self.files, report_of(self.output)]
         check = partial(formats.check_companions, *self.outputs.values())
-        overwrite = self.recipe.overwrite
+        overwrite = self.request.overwrite
         with (
             _folder_unless_unused(self.output.parent),
             staged(targets, overwrite=overwrite, inputs=self.inputs, check=check) as folder,
         ):
-            result = self._solve()
+            result = self._solve(client)
             self._write(result, folder)
             report = {**result.report, **self._metrics(result), **self._receipt(folder)}
+            if result.events is not None:
+                report["event_counts"] = Counter(result.events["kind"].tolist())
             text = json.dumps(plain(report), indent=2)
             (folder / targets[-1].name).write_text(text + "\n", encoding="utf-8")
         self._remove_work()
         return _outcome(report)
 
     def _is_done(self) -> bool:
-        report = _read_report(self.output)
+        report = read_report(self.output)
         stamps = {file.name: _stamp(file) for file in self.files if file.exists()}
         whole = len(stamps) == len(self.files)
         same = report.get("job") == self._key(report.get("version"))  # an upgrade undoes nothing
@@ -92,28 +84,28 @@ class Job:
 
     def _check(self) -> None:
         formats.arranged(self.output, self.stack)
-        reference, shape = self.recipe.reference, tuple(self.stack.data.shape)
+        reference, shape = self.reference, tuple(self.stack.data.shape)
         if reference is not None and tuple(reference.shape) != shape:
             raise ValueError(f"The reference has shape {reference.shape}, and the input {shape}.")
 
-    def _solve(self) -> Result:
+    def _solve(self, client: Any) -> Result:
         store = self.output.with_name(f"{self.output.name}.{self.key}.work")
         if store.exists():  # the last run was stopped while it wrote the outputs
             return open_result(store)
         shape, dtype = self.stack.data.shape, self.stack.data.dtype
         small = math.prod(shape) <= IN_MEMORY_VALUES and fits_in_memory(shape, dtype)
         begun = partial_of(store).exists()
-        return self._solve_with(None if small and not begun else store)
+        return self._solve_with(None if small and not begun else store, client)
 
-    def _solve_with(self, store: Path | None) -> Result:
-        with bar(self.path.name, quiet=self.recipe.quiet) as progress:
-            how = {"store": store, "client": self.recipe.client, "progress": progress}
-            return TASKS[self.recipe.task](self.stack.data, **self.options, **how)
+    def _solve_with(self, store: Path | None, client: Any) -> Result:
+        with self.watch(self.path.name) as progress:
+            how = {"store": store, "client": client, "progress": progress}
+            return TASKS[self.request.task](self.stack.data, **self.options, **how)
 
     def _write(self, result: Result, folder: Path) -> None:
         stacks = parts(self.stack, result)
         for part, path in self.outputs.items():
-            with bar(f"Writing {path.name}", quiet=self.recipe.quiet) as progress:
+            with self.watch(f"Writing {path.name}") as progress:
                 formats.write_into(folder, path, stacks[part], progress)
         if self._events and result.events is not None:
             with (folder / self._events.name).open("w", encoding="utf-8", newline="") as file:
@@ -121,12 +113,12 @@ class Job:
                 csv.writer(file).writerows([result.events, *zip(*columns, strict=True)])
 
     def _metrics(self, result: Result) -> dict[str, Any]:
-        if self.recipe.reference is None:
+        if self.reference is None:
             return {}
         from napari_mnn.metrics import compare
 
         stacks = {"before": self.stack.data, "after": result.restored}
-        reference, scene = self.recipe.reference, scene_of(self.options)
+        reference, scene = self.reference, scene_of(self.options)
         measured = {when: compare(reference, data, **scene) for when, data in stacks.items()}
         return {"metrics": {when: metrics.overall() for when, metrics in measured.items()}}
 
@@ -144,11 +136,6 @@ class Job:
                 check_not_input([store, partial_of(store)], self.inputs)
                 with suppress(FileExistsError):
                     discard(store, finished=True)
-
-
-def files_written(output: Path) -> list[str]:
-    """Return the names of the files that the report of `output` lists."""
-    return list(_read_report(output).get("files", ()))
 
 
 @contextmanager
@@ -170,22 +157,12 @@ def _name_of(part: str, output: Path, suffix: str = "") -> Path:
     return output if part == "restored" else output.with_name(name)
 
 
-def _report_of(output: Path) -> Path:
-    return output.with_name(f"{output.name}.json")
-
-
-def _read_report(output: Path) -> dict[str, Any]:
-    try:
-        report = json.loads(_report_of(output).read_bytes())
-    except OSError, ValueError:
-        return {}
-    return report if isinstance(report, dict) else {}
-
-
-def _fingerprint(sources: Sequence[str], recipe: Recipe, version: object) -> str:
+def _fingerprint(stack: io.Stack, batch: Plan, options: dict[str, Any], version: object) -> str:
     """Return a name for the job that changes with anything its result depends on."""
-    files = [Path(file).resolve() for file in (*sources, *recipe.extra_files)]
-    what = [version, recipe.task, recipe.options, recipe.variable, recipe.origin]
+    request, stacks = batch.request, (stack, *batch.extras.values())
+    files = [Path(file).resolve() for each in stacks for file in each.metadata["source_files"]]
+    origin = request.extras, sorted(request.invert)
+    what = [version, request.task, options, request.variable, origin]
     text = json.dumps([what, [(str(file), _stamp(file)) for file in files]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -204,8 +181,15 @@ def _files_in(path: Path) -> Iterator[Path]:
     return filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
 
 
+def replaced(report: dict[str, Any]) -> str:
+    """Say what a report's run replaced: by kind too, unless that was too much to list."""
+    counts = report.get("event_counts", {})
+    kinds = f" ({in_words(counts)})" * (0 < sum(counts.values()) < MOST_EVENTS)
+    return f"{report['replaced_share']:.3%} of the values replaced{kinds}"
+
+
 def _outcome(report: dict[str, Any]) -> str:
-    words = [f"{report['replaced_share']:.3%} of the values replaced in {report['seconds']:.1f} s"]
+    words = [f"{replaced(report)} in {report['seconds']:.1f} s"]
     if metrics := report.get("metrics"):
         words.append(f"PSNR {metrics['before']['psnr']:.1f} -> {metrics['after']['psnr']:.1f} dB")
     if failed := report["failed_tiles"]:

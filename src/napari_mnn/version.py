@@ -1,0 +1,3 @@
+"""The one place where the version is written. The build reads it here."""
+
+__version__ = "0.3.0"
