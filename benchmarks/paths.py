@@ -71,10 +71,15 @@ def wait(busy):
 
 
 def load(widget, image, task, options):
+    """Returns the seconds until the diagnosis shows, and until its rays are counted too."""
     widget.viewer.layers.clear()
     widget.viewer.add_image(image, rgb=False)
     widget.form.settings.load(task, options)
-    QApplication.processEvents()
+    start = time.perf_counter()
+    wait(lambda: not widget.findings.found)
+    first = time.perf_counter() - start
+    wait(lambda: widget.findings.worker.busy)
+    return first, time.perf_counter() - start
 
 
 def widget_seconds(widget, *job):
@@ -92,6 +97,7 @@ def widget_seconds(widget, *job):
 def preview_seconds(widget, *job):
     """From switching it on, with about 128 rows in view, until it shows; and the shape shown."""
     load(widget, *job)
+    widget.viewer.reset_view()
     widget.viewer.scene.camera.zoom *= max(job[0].shape[1:]) / 128
     start = time.perf_counter()
     widget.preview.mode.value = "visible"
@@ -140,6 +146,18 @@ def other_work(widget):
             row(f"write, read .{suffix}", f"{written / alone:.3f}, {read / alone:.3f}")
 
 
+def waiting_times(widget):
+    header("calcium movie", "diagnosis, s", "with rays", "preview", "preview with denoise")
+    for shape in ((100, 128, 128), (1015, 15, 15), (400, 256, 256), (40, 1024, 1024)):
+        faults = {"spikes": 0, "rays": shape[0], "hot_pixels": shape[1] // 8}
+        image = simulate.calcium_movie(shape, **faults)[1]
+        times = [*load(widget, image, "restore", {})]
+        times += [
+            preview_seconds(widget, image, "restore", {"denoise": d})[1] for d in (False, True)
+        ]
+        row(shape, *(f"{taken:.2f}" for taken in times))
+
+
 def iteration(image):
     """One iteration of `rpca` over its transforms and matrix products, both on one core."""
 
@@ -162,6 +180,7 @@ def main():
     widget = start_up(viewer)
     every_way(widget)
     other_work(widget)
+    waiting_times(widget)
     viewer.close()
     header("one iteration of rpca on", "time over that of its bare work")
     for shape in ((31, 256, 256), (64, 96, 96), (200, 145, 145)):

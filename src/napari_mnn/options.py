@@ -9,7 +9,15 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AllowInfNan,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+)
 
 from napari_mnn.solver.paper.operators import OPERATORS
 
@@ -69,12 +77,11 @@ class Options(BaseModel):
         "One to three axes of space, such as 1,2,3 for volumes over time; by default the last two "
         "of the others. Each index of any further axes is restored by itself.",
     )
-    nodata: float | None = _option(
+    nodata: Annotated[float, AllowInfNan()] | bool | None = _option(
         None,
         "number",
         "No-data",
         "The value of what lies outside the scene, which is neither used nor changed.",
-        allow_inf_nan=True,
     )
     fill_nodata: bool = _option(
         False,

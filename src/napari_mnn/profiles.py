@@ -137,9 +137,10 @@ def components(planes: Planes) -> tuple[Floats, Floats, Floats, slice]:
     flat -= flat.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(1) * seen
     energy, weights = np.linalg.eigh(flat @ flat.T)
     weights = weights[:, ::-1][:, :COMPONENTS].T
-    weights = weights * np.where(weights.sum(axis=1, keepdims=True) < 0, -1, 1)
+    images = weights @ flat
+    signs = np.where(images.max(axis=1) < -images.min(axis=1), -1, 1)[:, None]  # peaks are bright
     shares = energy[::-1][:COMPONENTS].clip(0) / (energy.sum() or 1)
-    return (weights @ flat).reshape(-1, *values.shape[1:]), weights, shares, run
+    return (signs * images).reshape(-1, *values.shape[1:]), signs * weights, shares, run
 
 
 def removal(

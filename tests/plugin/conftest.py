@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QThreadPool
+from qtpy.QtCore import QEvent, QThreadPool, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mnn import TASKS
@@ -47,8 +47,14 @@ def settle(qtbot):
     """Wait until a widget has no work left."""
 
     def wait(widget):
-        workers = widget.findChildren(Worker)
-        qtbot.waitUntil(lambda: not any(worker.busy for worker in workers), timeout=60_000)
+        workers, timers = widget.findChildren(Worker), widget.findChildren(QTimer)
+
+        def idle():
+            waiting = (t for t in timers if t.isSingleShot() and t.parent() in owners)
+            return not any([*(w.busy for w in workers), *(t.isActive() for t in waiting)])
+
+        owners = [worker.parent() for worker in workers]
+        qtbot.waitUntil(idle, timeout=60_000)
 
     return wait
 

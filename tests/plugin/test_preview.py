@@ -9,6 +9,7 @@ from napari.layers import Image
 from napari_mnn import TASKS, samples
 from napari_mnn.blocks.axes import resolve_axes
 from napari_mnn.blocks.regions import extent
+from napari_mnn.plugin import restore_layer
 from napari_mnn.plugin.outputs import RUNS
 from napari_mnn.plugin.region import MOST_VALUES, Trial, region
 from napari_mnn.plugin.request import Request
@@ -71,6 +72,54 @@ def test_a_drawn_rectangle_and_a_painted_mask(viewer, dock, updated, qtbot, spik
     assert len(viewer.layers) == 2
 
 
+def test_an_undo_and_new_data_reach_the_preview(viewer, dock, updated, spiky):
+    image = viewer.add_image(spiky)
+    widget = dock()
+    widget.form.masks["keep"].new.native.menu().actions()[0].trigger()
+    mask = widget.form.masks["keep"].layer.value
+    mask.paint((5, 6), 1)
+    widget.preview.mode.value = "visible"
+    assert updated(widget).data[3, 5, 6] == 9000
+    mask.undo()
+    assert updated(widget).data[3, 5, 6] < 4000
+    image.data = spiky + 5000
+    assert updated(widget).data.min() > 5000
+
+
+@pytest.mark.parametrize("rgb", [False, True])
+def test_a_single_image_has_a_preview(viewer, dock, updated, spiky, rgb):
+    plane = np.stack([spiky[3] // 40] * 3, -1).astype("u1") if rgb else spiky[3]
+    image = viewer.add_image(plane, rgb=rgb)
+    widget = dock()
+    widget.preview.mode.value = "visible"
+    np.testing.assert_array_equal(updated(widget).data, restore_layer(image)["restored"].data)
+    widget.form.settings.fields["denoise"].value = True
+    assert updated(widget).data.shape == plane.shape
+
+
+@pytest.mark.parametrize("options", [{}, {"denoise": True}, {"stripes": "rows"}])
+def test_a_small_stack_previews_exactly(options):
+    image = samples.calcium_movie().damaged[:40]
+    box = np.s_[0:40, 37:70, 25:61]
+    preview = Trial().restore(Request.from_layers(Image(image), **options), box).result.restored
+    np.testing.assert_array_equal(preview, TASKS["restore"](image, **options).restored[box])
+
+
+def test_a_part_knows_the_border_and_the_defects_of_the_whole(monkeypatch):
+    monkeypatch.setattr("napari_mnn.plugin.region.WHOLE_VALUES", 0)
+    image = samples.calcium_movie().damaged[:40].astype("f4")
+    image[:, :, :12] = image[:, 10:30, 35:60] = np.nan
+    box = np.s_[0:40, 40:70, 5:45]
+    preview = Trial().restore(Request.from_layers(Image(image)), box).result
+    full = TASKS["restore"](image)
+    np.testing.assert_array_equal(np.isnan(preview.restored), np.isnan(full.restored[box]))
+    assert (preview.replaced != full.replaced[box]).sum() <= 0.02 * full.replaced[box].sum()
+    box = np.s_[0:40, 20:28, 58:70]
+    assert np.isfinite(
+        Trial().restore(Request.from_layers(Image(image)), box).result.restored
+    ).all()
+
+
 def test_a_bad_setting_takes_the_preview_down_until_it_is_mended(
     viewer, dock, updated, qtbot, spiky
 ):
@@ -105,7 +154,8 @@ def test_channels_get_a_preview_each_and_the_canvas_draws_on(viewer, dock, updat
 
 
 @pytest.mark.parametrize("task", ["restore", "rpca"])
-def test_a_preview_is_within_a_decibel_of_the_full_run(task):
+def test_a_preview_is_within_a_decibel_of_the_full_run(task, monkeypatch):
+    monkeypatch.setattr("napari_mnn.plugin.region.WHOLE_VALUES", 0)
     sample = samples.indian_pines()
     clean, damaged = sample.clean[20:60], sample.damaged[20:60]
     box = np.s_[0:40, 37:70, 25:61]

@@ -224,6 +224,21 @@ def test_settings_save_and_load(viewer, dock, spiky, choose_file, tmp_path):
         assert settings.options() == options | unchanged
 
 
+@pytest.mark.parametrize("options", [{"tile": (12, 32, 32)}, {"sensitivity": 250.0}])
+def test_any_valid_settings_load_and_run(
+    viewer, dock, press, spiky, choose_file, tmp_path, options
+):
+    viewer.add_image(spiky, name="a")
+    widget = dock()
+    save_settings(tmp_path / "settings.json", "restore", options)
+    choose_file(tmp_path / "settings.json")
+    widget.load_button.click()
+    assert options.items() <= widget.form.settings.options().items()
+    press(widget)
+    expected = restore(spiky, **options).restored
+    np.testing.assert_array_equal(viewer.layers["a restored"].data, expected)
+
+
 def test_the_form_is_short_has_tooltips_and_fits_a_laptop(viewer, dock, qtbot, spiky):
     viewer.add_image(spiky, name="a very long name " * 10)
     widget = dock()

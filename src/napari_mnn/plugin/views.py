@@ -14,7 +14,7 @@ from napari_mnn.plugin.outputs import Run, make_layer
 from napari_mnn.plugin.request import Progress
 from napari_mnn.profiles import Planes, removal
 
-_RULED = 48
+_RULED = 128
 """An image this wide can spare a column for the line between the two sides of a split."""
 
 

@@ -33,7 +33,7 @@ class FilesWidget(Panel):
         self._states: dict[Path, str] = {}  # written by the worker
         self._page: Path | None = None
         self._make_fields()
-        self.settings_note, self.list = Text(), ListView()
+        self.settings_note, self.list = Text(), ListView(wrapped=True)
         change = button("Change…", "Open Restore, whose settings are used.", self._change)
         self.page_button = button("Open the report", "Show it in your browser.", self._open_page)
         self.page_button.hide()
@@ -62,7 +62,7 @@ class FilesWidget(Panel):
         self.switches = {
             "recursive": CheckBox(text="Include subfolders", tooltip="They are mirrored."),
             "events": CheckBox(text="Save each file's events", tooltip="As a CSV table."),
-            "html": CheckBox(True, text="Write a report", tooltip="One page, with pictures."),
+            "html": CheckBox(value=True, text="Write a report", tooltip="One page, with pictures."),
             "overwrite": CheckBox(text="Replace earlier results", tooltip="But never an input."),
         }
         self._form = form(self.folder, self.output, self.format, *self.switches.values())

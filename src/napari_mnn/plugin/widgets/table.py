@@ -98,8 +98,10 @@ class ListView(QTableView):
 
     chosen = Signal(int)  # the row's number in the columns as they were given
 
-    def __init__(self) -> None:
+    def __init__(self, *, wrapped: bool = False) -> None:
         super().__init__()
+        self.setWordWrap(wrapped)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._model = _Columns(self)
         self.setModel(self._model)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -108,9 +110,10 @@ class ListView(QTableView):
         self.setMinimumHeight(100)
         self._across = cast(QHeaderView, self.horizontalHeader())
         self._across.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self._across.setStretchLastSection(True)
+        self._across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self._across.setResizeContentsPrecision(50)
         self._across.setMinimumSectionSize(24)
+        self._across.setMaximumSectionSize(170)
         self._across.setStyleSheet("QHeaderView::section { padding: 1px 0; font-weight: normal; }")
         self._across.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.setSortingEnabled(True)
@@ -127,10 +130,14 @@ class ListView(QTableView):
     def show_columns(self, columns: Mapping[str, Sequence[Any]]) -> None:
         """Show these, sorted as the user last asked."""
         model, across = self._model, self._across
-        if (list(columns), list(columns.values())) != (model.names, model.columns):
-            model.names, model.columns = list(columns), list(columns.values())
-            model.sort(across.sortIndicatorSection(), across.sortIndicatorOrder())
-            self.resizeColumnsToContents()
+        if (list(columns), list(columns.values())) == (model.names, model.columns):
+            return
+        model.names, model.columns = list(columns), list(columns.values())
+        model.sort(across.sortIndicatorSection(), across.sortIndicatorOrder())
+        if columns:
+            self._across.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+            if self.wordWrap():
+                self.resizeRowsToContents()
 
     def columns(self) -> dict[str, list[Any]]:
         """Return the columns in the order shown."""
