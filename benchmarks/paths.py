@@ -95,17 +95,19 @@ def widget_seconds(widget, *job):
 
 
 def preview_seconds(widget, *job):
-    """From switching it on, with about 128 rows in view, until it shows; and the shape shown."""
+    """From switching it on, with about 128 rows in view, to its draft and to its final form."""
     load(widget, *job)
     widget.viewer.reset_view()
     widget.viewer.scene.camera.zoom *= max(job[0].shape[1:]) / 128
     start = time.perf_counter()
     widget.preview.mode.value = "visible"
     wait(lambda: not widget.preview.layers)
-    taken = time.perf_counter() - start
+    first = time.perf_counter() - start
+    wait(lambda: "these" not in widget.preview.status.text())
+    final = time.perf_counter() - start
     shape = widget.preview.layers[0].data.shape
     widget.preview.mode.value = None
-    return shape, taken
+    return shape, first, final
 
 
 def command_seconds(image, task, options):
@@ -134,7 +136,7 @@ def other_work(widget):
     image = simulate.damage(clean, spikes=0.002).image
     alone = seconds(lambda: restore(image))
     header(f"on {LARGE}", "time over that of repair")
-    shape, preview = preview_seconds(widget, image, "restore", {})
+    shape, _, preview = preview_seconds(widget, image, "restore", {})
     row(f"preview of {shape}", f"{preview / alone:.2f}")
     row("metrics", f"{seconds(lambda: metrics.compare(clean, image)) / alone:.2f}")
     row("defect search", f"{seconds(lambda: find_defects(image)) / alone:.2f}")
@@ -147,14 +149,14 @@ def other_work(widget):
 
 
 def waiting_times(widget):
-    header("calcium movie", "diagnosis, s", "with rays", "preview", "preview with denoise")
+    previews = "preview", "at sensitivity 2", "denoising: draft", "final"
+    header("calcium movie", "diagnosis, s", "with rays", *previews)
     for shape in ((100, 128, 128), (1015, 15, 15), (400, 256, 256), (40, 1024, 1024)):
-        faults = {"spikes": 0, "rays": shape[0], "hot_pixels": shape[1] // 8}
-        image = simulate.calcium_movie(shape, **faults)[1]
+        image = simulate.calcium_movie(shape, spikes=0, rays=30, hot_pixels=shape[1] // 8)[1]
         times = [*load(widget, image, "restore", {})]
-        times += [
-            preview_seconds(widget, image, "restore", {"denoise": d})[1] for d in (False, True)
-        ]
+        for options in ({}, {"sensitivity": 2}):
+            times.append(preview_seconds(widget, image, "restore", options)[2])
+        times += preview_seconds(widget, image, "restore", {"denoise": True})[1:]
         row(shape, *(f"{taken:.2f}" for taken in times))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.source import Source, is_dask, read
 from napari_mnn.diagnosis import Diagnosis, diagnose
 from napari_mnn.events import positions
-from napari_mnn.parts import cut_out, middle_box
+from napari_mnn.parts import cut_out, digest, middle_box
+from napari_mnn.result import Result
 from napari_mnn.solver.sensor.findings import Finding, counted, findings
 
 MEASURED, SEARCHED = 2**24, 3 * 2**20
@@ -28,6 +29,7 @@ class Checkup:
     """The findings on a bounded sample, with their examples on the image's own axes.
 
     It is made in two steps, because rays take longer than all else: `of`, then `with_rays`.
+    `results` keeps the latter's run by its `digest`, so that a preview need not repeat it.
     """
 
     findings: list[Finding]
@@ -36,6 +38,7 @@ class Checkup:
     box: Region
     values: Any
     options: dict[str, Any]
+    results: Mapping[str, Result] = field(default_factory=dict)
 
     @classmethod
     def of(cls, image: Any, options: Mapping[str, Any], progress: Callback = None) -> Self:
@@ -54,7 +57,8 @@ class Checkup:
         box = middle_box(self._axes, SEARCHED)
         values, options = cut_out(self.values, self.options, box)
         known = self.diagnosis.of_part(box)
-        events = restore(values, **options, diagnosis=known, progress=progress).events
+        result = restore(values, **options, diagnosis=known, progress=progress)
+        events = result.events
         assert events is not None
         rays, lines = (int((events["kind"] == kind).sum()) for kind in ("ray", "line"))
         text = counted(rays, "ray") + f" and {counted(lines, 'bad line')}" * bool(lines)
@@ -62,7 +66,8 @@ class Checkup:
         example = self._placed(highest[0]) if len(highest) else None
         advice = "Restoring replaces them, unless outliers=False." * bool(example)
         found = Finding("outliers", text.capitalize() + self._sampled(box), advice, example)
-        return replace(self, findings=[found, *self.findings])
+        results = {digest(values, options): result}
+        return replace(self, findings=[found, *self.findings], results=results)
 
     @property
     def stripe_direction(self) -> str:

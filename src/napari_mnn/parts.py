@@ -1,6 +1,7 @@
 """Parts of a stack, cut out with the options that restore them as parts of the whole."""
 
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from napari_mnn.blocks.border import find_border
 from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.source import Source, as_dask, conform_mask, read
 from napari_mnn.blocks.workers import Site
+from napari_mnn.options import OPTIONS
 
 FEWEST_PLANES, NARROWEST = 16, 32
 
@@ -34,6 +36,18 @@ def _slice_lazily(array: Any, box: Region) -> Any:
     if extent(box) == tuple(array.shape):
         return array
     return (array if isinstance(array, np.ndarray) else as_dask(array))[box]
+
+
+def digest(values: Any, options: Mapping[str, Any]) -> str:
+    """Something that tells apart the calls on parts that `cut_out` has read."""
+    given = {
+        name: zlib.crc32(np.ascontiguousarray(value).data)
+        if isinstance(value, np.ndarray)
+        else value
+        for name, value in sorted({**options, "image": values}.items())
+    }
+    usual = {name: option.default for name, option in OPTIONS.items()}
+    return repr((values.shape, [item for item in given.items() if item[1] != usual.get(item[0])]))
 
 
 def border_masks(image: Any, options: Mapping[str, Any], box: Region) -> dict[str, Any]:

@@ -86,6 +86,20 @@ def test_an_undo_and_new_data_reach_the_preview(viewer, dock, updated, spiky):
     assert updated(widget).data.min() > 5000
 
 
+def test_denoising_shows_a_draft_and_then_the_full_runs_values(viewer, dock, updated, settle):
+    movie = samples.calcium_movie().damaged[:64]
+    viewer.add_image(movie)
+    widget = dock()
+    settle(widget)
+    widget.preview.mode.value = "visible"
+    np.testing.assert_array_equal(updated(widget).data, TASKS["restore"](movie).restored)
+    widget.form.settings.fields["denoise"].value = True
+    assert len(updated(widget).data) < len(movie)
+    assert "draft" in widget.preview.status.text()
+    expected = TASKS["restore"](movie, denoise=True).restored
+    np.testing.assert_array_equal(updated(widget).data, expected)
+
+
 @pytest.mark.parametrize("rgb", [False, True])
 def test_a_single_image_has_a_preview(viewer, dock, updated, spiky, rgb):
     plane = np.stack([spiky[3] // 40] * 3, -1).astype("u1") if rgb else spiky[3]

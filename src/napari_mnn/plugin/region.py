@@ -1,7 +1,7 @@
 """The part of a stack that a preview restores."""
 
 import math
-import zlib
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,8 @@ from napari_mnn.api import MASKS, convex_tile, scene_of
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.regions import Region, extent, widened, within
 from napari_mnn.blocks.source import read
-from napari_mnn.parts import border_masks, cut_out
+from napari_mnn.checkup import Checkup
+from napari_mnn.parts import border_masks, cut_out, digest
 from napari_mnn.plugin.outputs import Run
 from napari_mnn.plugin.request import Progress, Request
 
@@ -24,6 +25,7 @@ WHOLE_VALUES, DIAGNOSED = 2**21, 2**27
 
 MOST_VALUES = 2**22
 MOST_PLANES = 256
+DRAFT_VALUES, DRAFT_PLANES = 2**18, 16
 MARGIN = 16  # pixels of context, restored with the region and then cut off
 
 
@@ -68,7 +70,7 @@ def region(layer: Image, axes: Axes, corners: NDArray[Any]) -> Region:
     if axes.axis is not None:
         middle = int(low[axes.axis] + high[axes.axis]) // 2
         box[axes.axis] = _around(middle, MOST_PLANES, axes.shape[axes.axis])
-    return _shrink(box, axes.spatial)
+    return _shrink(box, axes.spatial, MOST_VALUES)
 
 
 def _around(position: int, size: int, length: int) -> slice:
@@ -78,8 +80,8 @@ def _around(position: int, size: int, length: int) -> slice:
     return slice(start, min(start + size, length))
 
 
-def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Region:
-    while math.prod(extent(box)) > MOST_VALUES:
+def _shrink(box: list[slice], spatial: tuple[int, ...], most: int) -> Region:
+    while math.prod(extent(box)) > most:
         sizes = extent(box)
         axis = max(spatial, key=sizes.__getitem__)
         if sizes[axis] <= 2 * MARGIN:
@@ -89,54 +91,65 @@ def _shrink(box: list[slice], spatial: tuple[int, ...]) -> Region:
     return tuple(box)
 
 
-class Trial:
-    """Restores boxes as a full run would, and remembers what need not be done again.
+def draft_region(box: Region, axes: Axes, plane: int) -> Region | None:
+    """Return a part of `box` about `plane` that is quick to show first, if `box` is slow."""
+    if math.prod(extent(box)) <= 2 * DRAFT_VALUES or axes.axis is None:
+        return None
+    planes, part = box[axes.axis], list(box)
+    start = max(planes.start, min(plane - DRAFT_PLANES // 2, planes.stop - DRAFT_PLANES))
+    part[axes.axis] = slice(start, min(planes.stop, start + DRAFT_PLANES))
+    return _shrink(part, axes.spatial, DRAFT_VALUES)
 
-    It serves one image, and one thread at a time.
+
+class Trial:
+    """Restores boxes of one image as a full run would, and remembers what need not be done again.
+
+    It serves one thread at a time. `checkup` is what the form has found out about the image.
     """
 
     def __init__(self) -> None:
-        self._diagnoses: dict[Any, Diagnosis] = {}
-        self._last: tuple[Any, Result] | None = None
+        self.checkup: Checkup | None = None
+        self._diagnoses: dict[tuple[int, ...], Diagnosis] = {}
+        self._results: Mapping[str, Result] = {}
+        self._solved: Region | None = None
 
-    def restore(self, request: Request, box: Region, progress: Progress | None = None) -> Run:
-        """Restore the values in `box`. If nothing has changed, the report is the very same."""
-        outer, tiling = _context(request, box)
+    def covers(self, request: Request, box: Region) -> bool:
+        """Whether `box` is cut from what was solved last."""
+        return _context(request, box)[0] == self._solved
+
+    def restore(
+        self, request: Request, box: Region, progress: Progress | None = None, draft: bool = False
+    ) -> Run:
+        """Restore the values in `box`; a `draft` has no context. A repeat has the same report."""
+        outer, tiling = (box, {}) if draft else _context(request, box)
         around = _crop(replace(request, options=request.options | tiling), outer)
-        key = outer, request.task, _digest(around)
-        if self._last is None or self._last[0] != key:
-            if extent(request.axes.locate(outer)[1]) != request.axes.extent:
-                of_whole = self._of_whole(request, outer, progress)
-                around = replace(around, options=around.options | of_whole)
-            self._last = key, around.run(progress)
+        key = digest(around.image, around.options) + request.task * (request.task != "restore")
+        known = {**self._results, **(self.checkup.results if self.checkup else {})}
+        if key not in known:
+            options = around.options | self._of_whole(request, outer, progress)
+            known[key] = replace(around, options=options).run(progress)
+        if not draft:
+            self._results, self._solved = {key: known[key]}, outer
         inner = within(box, outer)
-        return Run.finish(_crop(around, inner), _crop_result(self._last[1], inner))
+        return Run.finish(_crop(around, inner), _crop_result(known[key], inner))
 
     def _of_whole(self, request: Request, box: Region, progress: Progress | None) -> dict[str, Any]:
         """What a part cannot know by itself: the scene's border, and the instrument."""
-        axes, known = request.axes, self._diagnoses
-        options = border_masks(request.image, request.options, box)
-        if request.task == "restore" and axes.channels * math.prod(axes.extent) <= DIAGNOSED:
-            problem = axes.locate(box)[0]
-            whole = axes.box(problem, tuple(slice(0, n) for n in axes.extent))
-            key = problem, axes, repr((request.options.get("nodata"), request.record["masks"]))
-            if key not in known:
-                scene = scene_of(request.options) | {m: request.options.get(m) for m in MASKS}
-                image, scene = cut_out(request.image, scene, whole, lazily=True)
-                known[key] = diagnose(image, **scene, progress=progress)
-            options["diagnosis"] = known[key].of_part(within(box, whole))
-        return options
-
-
-def _digest(request: Request) -> str:
-    """Something that changes with the values, the masks and the options of a small request."""
-    given = request.options | {"image": request.image}
-    return repr(
-        {
-            name: zlib.crc32(np.ascontiguousarray(v).data) if isinstance(v, np.ndarray) else v
-            for name, v in given.items()
-        }
-    )
+        axes, checkup = request.axes, self.checkup
+        problem = axes.locate(box)[0]
+        whole = axes.box(problem, tuple(slice(0, n) for n in axes.extent))
+        options = {} if box == whole else border_masks(request.image, request.options, box)
+        if request.task != "restore" or math.prod(extent(whole)) > DIAGNOSED:
+            return options
+        if checkup and checkup.box == whole and not request.record["masks"]:  # which may be painted
+            return options | {"diagnosis": checkup.diagnosis.of_part(within(box, whole))}
+        if box == whole:
+            return options
+        if problem not in self._diagnoses:
+            scene = scene_of(request.options) | {m: request.options.get(m) for m in MASKS}
+            image, scene = cut_out(request.image, scene, whole, lazily=True)
+            self._diagnoses[problem] = diagnose(image, **scene, progress=progress)
+        return options | {"diagnosis": self._diagnoses[problem].of_part(within(box, whole))}
 
 
 def _context(request: Request, box: Region) -> tuple[Region, dict[str, Any]]:

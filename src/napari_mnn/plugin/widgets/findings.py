@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from napari_mnn.checkup import Checkup
@@ -27,6 +27,8 @@ _NOTHING = {
 
 class Findings(QWidget):
     """Looks at the form's image in the background, whenever that is another."""
+
+    checked = Signal(object)  # the Checkup, after each of its steps
 
     def __init__(self, viewer: Viewer, form: RestoreForm) -> None:
         super().__init__()
@@ -107,6 +109,7 @@ class Findings(QWidget):
 
     def _show(self, checkup: Checkup) -> None:
         self.found, self._direction = checkup.findings, checkup.stripe_direction
+        self.checked.emit(checkup)
         colour = self.palette().windowText().color().name()
         for topic, line in self.lines.items():
             own = {

@@ -1,5 +1,6 @@
 """The live preview of the Restore widget."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,11 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_mnn.blocks.regions import Region
+from napari_mnn.checkup import Checkup
 from napari_mnn.plugin.outputs import RECORD, RUNS, Run, preview_layers
 from napari_mnn.plugin.pointing import add_image, add_layer
 from napari_mnn.plugin.readout import summary
-from napari_mnn.plugin.region import Trial, drawn_corners, region, visible_corners
+from napari_mnn.plugin.region import Trial, draft_region, drawn_corners, region, visible_corners
 from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.widgets.fields import Choice, Text, column, form
 from napari_mnn.plugin.widgets.form import RestoreForm
@@ -64,7 +66,7 @@ class Preview(QWidget):
         self.status.say("")
         if self.mode.value == "rectangle":
             self.rectangle = self._new_rectangle()
-        self._trial, self._box = Trial(), None
+        self._box = None
         if self.mode.value is not None:
             self._timer.start(0)
 
@@ -111,10 +113,30 @@ class Preview(QWidget):
         if box == self._box and self.worker.busy:
             self._schedule()
             return
-        if box != self._box:
-            self.status.say("Updating the preview…")
+        new = self._box is None or not self._trial.covers(request, box)
         self._box = box
-        self.worker.start(partial(self._trial.restore, request, box), partial(self._show, box))
+        work = partial(self._trial.restore, request, box)
+        finish = partial(self.worker.start, work, partial(self._show, box))
+        if new:
+            self.status.say("Updating the preview…")
+        if new and request.options.get("denoise") and (draft := self._draft(request, box)):
+            work = partial(self._trial.restore, request, draft, draft=True)
+            self.worker.start(work, partial(self._show_draft, draft, finish))
+        else:
+            finish()
+
+    def _draft(self, request: Request, box: Region) -> Region | None:
+        point = self._form.image.value.world_to_data(self._viewer.dims.point)
+        return draft_region(box, request.axes, round(point[request.axes.axis or 0]))
+
+    def _show_draft(self, box: Region, finish: Callable[[], None], run: Run) -> None:
+        self._show(box, run)
+        self.status.say("A draft, from a few planes. The real preview follows…")
+        finish()
+
+    def take_checkup(self, checkup: Checkup) -> None:
+        """Use what has been found out about the present image."""
+        self._trial.checkup = checkup
 
     def _new_request(self) -> Request:
         """An undo announces nothing but the layer's new slice."""

@@ -53,6 +53,7 @@ class RestoreWidget(Panel):
         self.outer.insertWidget(3, self._after)
         self.outer.addWidget(row(self.save_button, self.load_button, self.copy_button))
         self.form.scene_changed.connect(self._face_the_map)
+        self.findings.checked.connect(self.preview.take_checkup)
         self.form.example_wanted.connect(self._show_input)
         for field in self.form.masks.values():
             field.new_requested.connect(self._paint_mask)
