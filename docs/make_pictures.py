@@ -4,6 +4,8 @@ Run ``python docs/make_pictures.py``; without a screen, under
 ``xvfb-run -s "-screen 0 1600x1000x24"``.
 """
 
+import contextlib
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,13 +14,12 @@ import napari
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from qtpy.QtWidgets import QApplication
+from skimage.feature import peak_local_max
 
-from napari_mnn import samples
-from napari_mnn.plugin import restore_layer
-from napari_mnn.plugin.demo import open_demo
+from napari_mnn import io, simulate
 from napari_mnn.plugin.widgets.worker import Worker
 
-IMAGES = Path(__file__).parent / "images"
+IMAGES = Path(__file__).resolve().parent / "images"
 LAPTOP = 1366, 730
 
 
@@ -36,6 +37,7 @@ def wait(done: Callable[[], object] = lambda: True) -> None:
 
 
 def settle(widget) -> None:
+    wait()
     wait(lambda: not any(worker.busy for worker in widget.findChildren(Worker)))
 
 
@@ -75,11 +77,11 @@ def save(picture: Image.Image, name: str) -> None:
 
 
 def before_and_after(viewer: napari.Viewer) -> None:
-    """Show the demo's band of the input, the result and the original, with one contrast."""
-    band, pictures = viewer.dims.current_step[0], []
-    low, high = np.quantile(viewer.layers["Indian Pines clean"].data[band], (0.002, 0.998))
-    for title, suffix in {"Damaged": "", "Restored": " restored", "Original": " clean"}.items():
-        plane = viewer.layers[f"Indian Pines{suffix}"].data[band]
+    """Show a frame of the input, the result and the truth, with one contrast."""
+    frame, pictures = viewer.dims.current_step[0], []
+    low, high = np.quantile(viewer.layers["Calcium movie"].data[frame], (0.001, 0.996))
+    for title, suffix in {"Measured": "", "Restored": " restored", "Truth": " clean"}.items():
+        plane = viewer.layers[f"Calcium movie{suffix}"].data[frame]
         grey = Image.fromarray(np.uint8(255 * np.clip((plane - low) / (high - low), 0, 1)))
         picture = Image.new("RGB", (3 * grey.width, 3 * grey.height + 28), "white")
         picture.paste(grey.resize((picture.width, 3 * grey.height), Image.Resampling.NEAREST))
@@ -89,71 +91,92 @@ def before_and_after(viewer: napari.Viewer) -> None:
     save(side_by_side(pictures), "before-after")
 
 
+def check(viewer: napari.Viewer, restore):
+    restore.check_button.click()
+    settle(inspect := dock(viewer, "Inspect"))
+    return inspect
+
+
+def movie(viewer: napari.Viewer) -> None:
+    clean, _ = viewer.open_sample("napari-mnn", "calcium_movie")
+    settle(restore := dock(viewer, "Restore"))
+    viewer.reset_view()
+    restore.findings.show_example("0")
+    save(window(viewer), "movie-diagnosis")
+    restore.form.settings.fields["denoise"].value = True
+    press(restore)
+    restore.scroll_area.verticalScrollBar().setValue(0)
+    restore.compare.buttons["split"].click()
+    viewer.reset_view()
+    save(window(viewer), "screenshot")
+    before_and_after(viewer)
+    inspect = check(viewer, restore)
+    inspect.compare.buttons["input"].click()
+    inspect.events.list.select(2)
+    inspect.events.show_event(2)
+    settle(inspect)
+    save(window(viewer), "movie-events")
+    inspect.compare.buttons["restored"].click()
+    viewer.layers.remove("shown here")
+    inspect.tabs.setCurrentWidget(inspect.regions)
+    inspect.regions.draw_button.click()
+    cells = peak_local_max(clean.data.std(axis=0), 12, num_peaks=3)
+    inspect.regions.regions.value.add_ellipses([[cell, (3.5, 3.5)] for cell in cells])
+    inspect.regions.relative.value = True
+    viewer.reset_view()
+    settle(inspect)
+    save(window(viewer), "movie-traces")
+
+
 def cube(viewer: napari.Viewer) -> None:
-    open_demo(viewer)
-    restore = dock(viewer, "Restore")
+    viewer.open_sample("napari-mnn", "indian_pines")
+    settle(restore := dock(viewer, "Restore"))
+    viewer.dims.set_current_step(0, 25)
     viewer.reset_view()
     restore.preview.mode.value = "rectangle"
     restore.preview.rectangle.add_rectangles([[(20, 30), (70, 80)]])
     wait(lambda: restore.preview.layers)
     save(window(viewer), "cube-preview")
     press(restore)
-    save(window(viewer), "screenshot")
-    before_and_after(viewer)
-    inspect = dock(viewer, "Inspect")
-    inspect.show_pixel((0, 40, 55))
+    inspect = check(viewer, restore)
+    inspect.tabs.setCurrentWidget(inspect.spectra)
     settle(inspect)
     save(window(viewer), "cube-inspect")
 
 
-def time_lapse(viewer: napari.Viewer) -> None:
-    movie = samples.calcium_movie().damaged
-    rows, columns = np.random.default_rng(0).integers(2, min(movie.shape[1:]) - 2, (2, 12))
-    movie[:, rows, columns] += int(np.quantile(movie, 0.99))
-    limits = np.quantile(movie, (0.001, 0.997)).tolist()
-    viewer.add_image(movie, name="movie", axis_labels=("time", "y", "x"), contrast_limits=limits)
-    restore = dock(viewer, "Restore")
-    press(dock(viewer, "Find fixed defects"))
-    viewer.reset_view()
-    save(window(viewer), "movie-defects")
-    restore.parent().raise_()
-    restore.form.settings.fields["denoise"].value = True
-    press(restore)
-    save(window(viewer), "movie-restored")
-
-
-def scripted(viewer: napari.Viewer) -> None:
-    viewer.open_sample("napari-mnn", "calcium_movie")
-    layers = restore_layer(
-        viewer.layers["Calcium movie"], denoise=True, reference=viewer.layers["Calcium movie clean"]
-    )
-    viewer.add_layer(layers["sparse"])
-    viewer.add_layer(layers["restored"])
-    inspect = dock(viewer, "Inspect")
-    activity = viewer.layers["Calcium movie clean"].data.std(axis=0)
-    inspect.show_pixel((0, *np.unravel_index(activity.argmax(), activity.shape)))
-    settle(inspect)
-    viewer.reset_view()
-    save(window(viewer), "script")
+def files(viewer: napari.Viewer) -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("movies").mkdir()
+        for seed in range(3):
+            faults = {"spikes": 0, "rays": 20 + 7 * seed, "hot_pixels": 4, "seed": seed}
+            stack = io.Stack(simulate.calcium_movie(**faults)[1], axis_labels=tuple("tyx"))
+            io.write(f"movies/mouse {seed + 1}.tif", stack)
+        widget = dock(viewer, "Restore files")
+        widget.folder.line_edit.value = "movies"
+        press(widget)
+        save(panel(viewer, widget), "files")
 
 
 def forms(viewer: napari.Viewer) -> None:
-    """Show the light theme: Restore with its folds open, and Simulate damage."""
+    """Show the light theme: Restore with its folds open, and Inspect before any run."""
     viewer.theme = "light"
-    viewer.open_sample("napari-mnn", "indian_pines")
-    restore = dock(viewer, "Restore")
+    viewer.open_sample("napari-mnn", "calcium_movie")
+    settle(restore := dock(viewer, "Restore"))
     pictures = [panel(viewer, restore)]
     for fold in restore.form.folds.values():
         fold.heading.setChecked(True)
     wait()
     restore.scroll_area.ensureWidgetVisible(restore.form.folds["solver"])
-    pictures += [panel(viewer, restore), panel(viewer, dock(viewer, "Simulate damage"))]
-    save(side_by_side(pictures), "forms")
+    pictures.append(panel(viewer, restore))
+    inspect = dock(viewer, "Inspect")
+    inspect.tabs.setCurrentWidget(inspect.components)
+    settle(inspect)
+    save(side_by_side([*pictures, panel(viewer, inspect)]), "forms")
 
 
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
-    for scene in (cube, time_lapse, scripted, forms):
+    for scene in (movie, cube, files, forms):
         viewer = napari.Viewer()
         viewer.theme = "dark"
         viewer.window.resize(*LAPTOP)
