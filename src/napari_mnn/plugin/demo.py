@@ -13,7 +13,7 @@ def open_demo(viewer: napari.Viewer) -> None:
     viewer.open_sample("napari-mnn", "calcium_movie")
     viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")
     viewer.dims.set_current_step(0, _BAND)
-    viewer.reset_view()
+    viewer.reset_view(margin=0.15)
 
 
 def show() -> None:

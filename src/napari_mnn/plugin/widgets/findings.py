@@ -19,9 +19,9 @@ from napari_mnn.solver.sensor.findings import Finding
 
 _NOTHING = {
     "outliers": "Looking for rays…",
-    "defects": "No hot pixels",
-    "denoise": "No noise",
-    "stripes": "No stripes",
+    "defects": "No hot pixels found",
+    "denoise": "No noise found",
+    "stripes": "No stripes found",
 }
 
 

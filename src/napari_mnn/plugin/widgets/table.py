@@ -106,7 +106,7 @@ class ListView(QTableView):
         self.setModel(self._model)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.setShowGrid(False)
+        self.setShowGrid(wrapped)
         self.setMinimumHeight(100)
         self._across = cast(QHeaderView, self.horizontalHeader())
         self._across.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)

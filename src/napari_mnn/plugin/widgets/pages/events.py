@@ -132,7 +132,9 @@ class EventsPage(Page):
         self._edit(lambda run: run.editor.undo())
 
     def _edit(self, change: Callable[[Run], None]) -> None:
-        if self.subject and (run := self.subject.run):
+        if self.panel.worker.busy:  # it may be saving these very arrays
+            self.panel.say("Wait for the job below, and then click again.")
+        elif self.subject and (run := self.subject.run):
             self.editing.start(lambda _: change(run), partial(self._edited, run))
 
     def _edited(self, run: Run, _: None) -> None:
