@@ -57,6 +57,7 @@ def restore(
     diagnosis: Diagnosis | None = None,
     tile: int | Sequence[int] | None = None,
     device: str = DEFAULT.device,
+    region: Sequence[slice] | None = None,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -83,6 +84,8 @@ def restore(
     {options}
     diagnosis : Diagnosis, optional
         What `diagnose` found in this image, so that it is not measured again.
+    region : sequence of slice, optional
+        Return only ``result[region]``, and solve only the tiles that bear on it. It has no events.
     store : path, optional
         Write the result to this Zarr store and return it lazily. The same call resumes a run
         that was stopped.
@@ -141,7 +144,9 @@ def restore(
     )
     settings = repair | {"denoise": denoise} | vars(denoiser)
     settings |= {"stripes": stripes, "keep_dtype": keep_dtype}
-    return run("restore", source, task, settings, Delivery(store, overwrite, client, progress))
+    return run(
+        "restore", source, task, settings, Delivery(region, store, overwrite, client, progress)
+    )
 
 
 @steered
@@ -162,6 +167,7 @@ def rpca(
     max_num_iter: int = DEFAULT.max_num_iter,
     tile: int | Sequence[int] | None = None,
     device: str = DEFAULT.device,
+    region: Sequence[slice] | None = None,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -195,7 +201,7 @@ def rpca(
     )
     settings["operator"] = np.asarray(operator).tolist()
     task = _convex_task(method, axes, tile, device)
-    return run("rpca", source, task, settings, Delivery(store, overwrite, client, progress))
+    return run("rpca", source, task, settings, Delivery(region, store, overwrite, client, progress))
 
 
 @steered
@@ -217,6 +223,7 @@ def complete(
     max_num_iter: int = DEFAULT.max_num_iter,
     tile: int | Sequence[int] | None = None,
     device: str = DEFAULT.device,
+    region: Sequence[slice] | None = None,
     store: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     client: Any = None,
@@ -245,7 +252,9 @@ def complete(
     method = Convex(resolve_kernel(operator, len(axes.spatial)), robust=False, **settings)
     settings["operator"] = np.asarray(operator).tolist()
     task = _convex_task(method, axes, tile, device)
-    return run("complete", source, task, settings, Delivery(store, overwrite, client, progress))
+    return run(
+        "complete", source, task, settings, Delivery(region, store, overwrite, client, progress)
+    )
 
 
 TASKS: Mapping[str, Callable[..., Result]] = MappingProxyType(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.graph import execute
 from napari_mnn.blocks.progress import Callback
-from napari_mnn.blocks.regions import extent
+from napari_mnn.blocks.regions import Region, extent
 from napari_mnn.blocks.sink import MemorySink, StoreSink, write_events
 from napari_mnn.blocks.solve import Job
 from napari_mnn.blocks.source import Source
@@ -33,8 +33,9 @@ from napari_mnn.version import __version__
 
 @dataclass(frozen=True)
 class Delivery:
-    """The options that say where a run happens and goes. None changes the answer."""
+    """The options that say where a run happens, and what goes where. None changes the answer."""
 
+    region: Sequence[slice] | None
     store: str | os.PathLike[str] | None
     overwrite: bool
     client: Any
@@ -70,11 +71,13 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
     }
     types = task.outputs(source.image.dtype)
 
+    box = None if to.region is None else _box(to, axes)
+
     def fill(sink: MemorySink | StoreSink) -> tuple[Report, Events | None]:
-        tally, instruments = execute(Job(source, task, tiling, sink), to.client, to.progress)
+        tally, instruments = execute(Job(source, task, tiling, sink, box), to.client, to.progress)
         events, findings = None, []
         if instruments:
-            events = find_events(tally.taken, axes, instruments)
+            events = None if box else find_events(tally.taken, axes, instruments)
             findings = describe(list(instruments.values()))["findings"]
         report = _report(job, tally, findings, time.perf_counter() - started)
         if "residual_structure" in report["choices"]:
@@ -83,7 +86,7 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         return report, events
 
     if to.store is None:
-        memory = MemorySink(axes.shape, types)
+        memory = MemorySink(box or tuple(slice(0, n) for n in axes.shape), types)
         report, events = fill(memory)
         return Result(**memory.arrays, report=report, events=events)
     with claim_store(to.store, to.overwrite, [source.image, *source.masks.values()]) as claim:
@@ -95,6 +98,24 @@ def run(name: str, source: Source, task: Task, options: dict[str, Any], to: Deli
         return open_result(claim.path)
 
 
+def _box(to: Delivery, axes: Axes) -> Region:
+    """The `region` option, with a closed slice for each axis."""
+    given = list(to.region) if isinstance(to.region, Sequence) else [to.region]
+    sides = [*given, *[slice(None)] * (len(axes.shape) - len(given))]
+    if len(sides) > len(axes.shape) or not all(isinstance(side, slice) for side in sides):
+        raise TypeError(f"region must be at most {len(axes.shape)} slices, not {to.region!r}.")
+    ranges = [range(n)[side] for n, side in zip(axes.shape, cast(list[slice], sides), strict=True)]
+    cut = axes.channel_axis is not None and len(ranges[axes.channel_axis]) < axes.channels
+    if cut or not all(each and each.step == 1 for each in ranges):
+        raise ValueError(
+            f"region={to.region} must hold some of an image of shape {axes.shape}, with all its "
+            "channels and without steps."
+        )
+    if to.store is not None:
+        raise ValueError("A region is returned in memory. Leave out either region or store.")
+    return tuple(slice(each.start, each.stop) for each in ranges)
+
+
 def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: float) -> Report:
     if tally.failed:
         findings = [
@@ -102,7 +123,7 @@ def _report(job: dict[str, Any], tally: Tally, findings: list[str], seconds: flo
             "were left as they are, and their gaps filled from the nearest values.",
             *findings,
         ]
-    scene = tally.observed + tally.filled
+    scene = max(1, tally.observed + tally.filled)
     figures = {name: total / count for name, (total, count) in tally.sums.items()}
     singular = np.array(tally.singular_values) / max(1, tally.tiles)
     shares = singular[singular > 0] / singular.sum()

@@ -3,17 +3,14 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_mnn.api import MASKS, axes_of
 from napari_mnn.blocks.axes import Axes
-from napari_mnn.blocks.border import find_border
 from napari_mnn.blocks.regions import Region, extent
-from napari_mnn.blocks.source import Source, as_dask, conform_mask, read
-from napari_mnn.blocks.workers import Site
+from napari_mnn.blocks.source import as_dask, conform_mask, read
 from napari_mnn.options import OPTIONS
 
 FEWEST_PLANES, NARROWEST = 16, 32
@@ -48,23 +45,6 @@ def digest(values: Any, options: Mapping[str, Any]) -> str:
     }
     usual = {name: option.default for name, option in OPTIONS.items()}
     return repr((values.shape, [item for item in given.items() if item[1] != usual.get(item[0])]))
-
-
-def border_masks(image: Any, options: Mapping[str, Any], box: Region) -> dict[str, Any]:
-    """`missing` and `ignore` for a box in one problem, which cannot tell a border from a hole."""
-    axes = axes_of(image.shape, options)
-    masks = {name: options.get(name) for name in ("missing", "ignore")}
-    fill = options.get("fill_nodata", False)
-    source = Source.checked(image, axes, options.get("nodata"), fill, **masks)
-    if not source.may_have_border:
-        return {}
-    problem, region = axes.locate(box)
-    if (border := find_border(Site(), source, problem)) is not None:
-        source = replace(source, borders={problem: border})
-    block, (missing, ignore) = source.block(problem, region), np.empty((2, *extent(box)), bool)
-    axes.arrange(missing)[...] = block.missing
-    axes.arrange(ignore)[...] = ~(block.observed | block.missing)
-    return {"missing": missing, "ignore": ignore}
 
 
 def middle_box(axes: Axes, most: int) -> Region:

@@ -15,7 +15,7 @@ DOCUMENT = {"format": "napari-mnn settings", "version": 1, "task": "restore", "o
 @pytest.mark.parametrize("task", TASKS)
 def test_every_option_can_be_saved(tmp_path, task):
     others = {"image", "missing", "ignore", "keep", "diagnosis"}
-    others |= {"store", "overwrite", "client", "progress"}
+    others |= {"region", "store", "overwrite", "client", "progress"}
     assert defaults(task).keys() == inspect.signature(TASKS[task]).parameters.keys() - others
     save_settings(tmp_path / "s.json", task, defaults(task))
     assert load_settings(tmp_path / "s.json") == (task, defaults(task))

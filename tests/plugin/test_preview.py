@@ -119,21 +119,6 @@ def test_a_small_stack_previews_exactly(options):
     np.testing.assert_array_equal(preview, TASKS["restore"](image, **options).restored[box])
 
 
-def test_a_part_knows_the_border_and_the_defects_of_the_whole(monkeypatch):
-    monkeypatch.setattr("napari_mnn.plugin.region.WHOLE_VALUES", 0)
-    image = samples.calcium_movie().damaged[:40].astype("f4")
-    image[:, :, :12] = image[:, 10:30, 35:60] = np.nan
-    box = np.s_[0:40, 40:70, 5:45]
-    preview = Trial().restore(Request.from_layers(Image(image)), box).result
-    full = TASKS["restore"](image)
-    np.testing.assert_array_equal(np.isnan(preview.restored), np.isnan(full.restored[box]))
-    assert (preview.replaced != full.replaced[box]).sum() <= 0.02 * full.replaced[box].sum()
-    box = np.s_[0:40, 20:28, 58:70]
-    assert np.isfinite(
-        Trial().restore(Request.from_layers(Image(image)), box).result.restored
-    ).all()
-
-
 def test_a_bad_setting_takes_the_preview_down_until_it_is_mended(
     viewer, dock, updated, qtbot, spiky
 ):
@@ -168,13 +153,22 @@ def test_channels_get_a_preview_each_and_the_canvas_draws_on(viewer, dock, updat
 
 
 @pytest.mark.parametrize("task", ["restore", "rpca"])
-def test_a_preview_is_within_a_decibel_of_the_full_run(task, monkeypatch):
+def test_a_part_of_a_larger_stack_previews_exactly(task, monkeypatch):
     monkeypatch.setattr("napari_mnn.plugin.region.WHOLE_VALUES", 0)
+    damaged = samples.indian_pines().damaged[20:60].reshape(2, 20, 96, 96)
+    box = np.s_[1:2, 0:20, 37:70, 25:61]
+    preview = Trial().restore(Request.from_layers(Image(damaged), task=task, axis=1), box).result
+    np.testing.assert_array_equal(preview.restored, TASKS[task](damaged, axis=1).restored[box])
+
+
+def test_a_preview_of_a_huge_stack_is_within_a_decibel_of_the_full_run(monkeypatch):
+    for limit in ("WHOLE_VALUES", "DIAGNOSED"):
+        monkeypatch.setattr(f"napari_mnn.plugin.region.{limit}", 0)
     sample = samples.indian_pines()
     clean, damaged = sample.clean[20:60], sample.damaged[20:60]
     box = np.s_[0:40, 37:70, 25:61]
-    preview = Trial().restore(Request.from_layers(Image(damaged), task=task), box).result.restored
-    full = TASKS[task](damaged).restored[box]
+    preview = Trial().restore(Request.from_layers(Image(damaged)), box).result.restored
+    full = TASKS["restore"](damaged).restored[box]
     errors = [np.mean((image.astype(float) - clean[box]) ** 2) for image in (preview, full)]
     assert abs(10 * np.log10(errors[0] / errors[1])) < 1
 

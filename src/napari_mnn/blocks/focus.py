@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mnn.blocks.regions import Region, extent, inside
+from napari_mnn.blocks.regions import Region, extent, inside, overlap, widened
 from napari_mnn.blocks.screening import screen
 from napari_mnn.blocks.source import Block
 from napari_mnn.blocks.task import Stage
@@ -52,11 +52,20 @@ class Part:
         return like(found, estimate)
 
 
-def focus(site: Site, stage: Stage, block: Block, sums: NDArray[Any], middle: bool) -> list[Part]:
-    """What must be solved. Scattered defects need not be: their estimates go into `sums`.
+def focus(
+    site: Site, stage: Stage, block: Block, sums: NDArray[Any], middle: bool, wanted: Region
+) -> list[Part]:
+    """What must be solved for `wanted`. Scattered defects need not be: their fills go into `sums`.
 
     The `middle` block of a problem has its middle tile solved in any case, for the report.
     """
+    parts = _parts(site, stage, block, sums, middle, wanted)
+    return [part for part in parts if overlap(part.region, wanted)]
+
+
+def _parts(
+    site: Site, stage: Stage, block: Block, sums: NDArray[Any], middle: bool, wanted: Region
+) -> list[Part]:
     channels, *shape = block.values.shape
     parts = [Part(*tile) for tile in tiles(shape, stage.size, stage.overlap)]
     if stage.screen is None:
@@ -69,8 +78,8 @@ def focus(site: Site, stage: Stage, block: Block, sums: NDArray[Any], middle: bo
     whole[np.abs(centres - shape).sum(axis=1).argmin()] |= middle
     if whole.all() or not stage.screen:
         return list(itertools.compress(parts, whole))
-    rays, lines = screen(site, block, stage.screen, sums)
     tile = extent(parts[0].region)
+    rays, lines = screen(site, block, stage.screen, sums, widened(wanted, tile, shape))
     window = _window(channels, tile)
     reach = np.minimum([CORE[0], *[CORE[1]] * (len(tile) - 1)], (window - 1) // 2)
     cell = (2 * reach).clip(1)

@@ -1,7 +1,6 @@
 """A job as a dask graph: survey each problem, solve its blocks, and add up what they report."""
 
 import itertools
-import math
 import tempfile
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
@@ -63,8 +62,9 @@ class Builder:
 
 def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Problem, Instrument]]:
     """Fill the job's sink. Also returns what was measured of each problem, if the task asks."""
-    problems = list(job.source.axes.problems())
-    count = math.prod(job.tiling.counts) * len(problems)
+    problems = job.problems()
+    positions = list(filter(job.own, np.ndindex(job.tiling.counts)))
+    count = len(positions) * len(problems)
     progress = Progress(callback, count)
     progress.finish(None, 0)
     with ExitStack() as stack:
@@ -87,7 +87,7 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
 
         block = job.source.axes.shape_of(job.tiling.block)
         once = partial(read_once, block=block, scratch=scratch, each=each, here=runner is site)
-        job = replace(job, source=job.source.mapped(once))
+        job = job if job.box else replace(job, source=job.source.mapped(once))
         if job.source.may_have_border:
             borders = zip(problems, each(find_border, job.source, problems), strict=True)
             known = {problem: border for problem, border in borders if border is not None}
@@ -98,7 +98,7 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
             tally, *found = runner.run(plan, keys, counted)
             return tally, dict(zip(blocks, found, strict=False))
 
-        tally, found = solve(job, {p: np.ndindex(job.tiling.counts) for p in problems}, False)
+        tally, found = solve(job, dict.fromkeys(problems, positions), False)
         if tally.waiting:
             groups = itertools.groupby(sorted(tally.waiting), lambda block: block[0])
             waiting = {problem: [position for _, position in group] for problem, group in groups}
@@ -108,7 +108,7 @@ def execute(job: Job, client: Any, callback: Callback) -> tuple[Tally, dict[Prob
                 )
             tally = total(tally, solve(job, waiting, True)[0])
     progress.finish(None, count)
-    if not tally.observed:
+    if not (tally.observed or job.box):
         raise ValueError(overview.NOTHING_OBSERVED.format(""))
     return tally, found
 

@@ -1,6 +1,6 @@
 """Boxes of slices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,19 @@ def widened(region: Region, margins: Sequence[int], shape: Sequence[int]) -> Reg
     """With a margin on both sides of each axis, as far as `shape` reaches."""
     sides = zip(region, margins, shape, strict=True)
     return tuple(slice(max(0, part.start - m), min(n, part.stop + m)) for part, m, n in sides)
+
+
+def overlap(first: Region, second: Region) -> Region | None:
+    """What two regions share, if anything."""
+    pairs = zip(first, second, strict=True)
+    shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+    return shared if all(side.start < side.stop for side in shared) else None
+
+
+def hull(regions: Iterable[Region]) -> Region:
+    """The least region that holds them all."""
+    sides = zip(*regions, strict=True)
+    return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides)
 
 
 def inside(places: NDArray[np.intp], region: Region) -> NDArray[np.bool_]:

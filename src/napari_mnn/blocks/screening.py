@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mnn.blocks.dtypes import float_type
-from napari_mnn.blocks.regions import Region, inside, widened, within
+from napari_mnn.blocks.regions import Region, inside, overlap, widened, within
 from napari_mnn.blocks.source import Block
 from napari_mnn.blocks.workers import Site
 from napari_mnn.solver.arrays import split
@@ -23,9 +23,12 @@ SLIGHT = 2.0**-20
 """The vote of a defect's kriged value, which any solve therefore overrules."""
 
 
-def screen(site: Site, block: Block, sensitivity: float, sums: NDArray[Any]) -> list[Places]:
+def screen(
+    site: Site, block: Block, sensitivity: float, sums: NDArray[Any], near: Region
+) -> list[Places]:
     """Rows of places: of suspected rays, and of what needs a whole tile. Fills go to `sums`."""
-    found = site.map(partial(_piece, site, block, sensitivity, sums), _pieces(block))
+    pieces = [piece for piece in _pieces(block) if overlap(piece, near)]
+    found = site.map(partial(_piece, site, block, sensitivity, sums), pieces)
     return list(map(np.concatenate, zip(*found, strict=True)))
 
 

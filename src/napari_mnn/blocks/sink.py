@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from napari_mnn.blocks.dtypes import float_type
-from napari_mnn.blocks.regions import Region, extent
+from napari_mnn.blocks.regions import Region, extent, within
 from napari_mnn.solver.tally import Tally
 from napari_mnn.storage.layout import ARRAYS, EVENTS, FORMAT, JOURNAL, KEY, KINDS, MARKERS, SCRATCH
 from napari_mnn.storage.results import Claim, store_path
@@ -45,7 +45,10 @@ def fits_in_memory(shape: tuple[int, ...], dtype: DTypeLike) -> bool:
 
 
 class MemorySink:
-    def __init__(self, shape: tuple[int, ...], types: Types) -> None:
+    """Holds a box of the result."""
+
+    def __init__(self, box: Region, types: Types) -> None:
+        self._box, shape = box, extent(box)
         size = math.prod(shape) * sum(dtype.itemsize for dtype in types.values())
         if size > max(_room(), 2**26):
             raise TooLargeError(
@@ -57,6 +60,7 @@ class MemorySink:
 
     @contextmanager
     def writing(self, index: tuple[slice, ...], name: str, checksum: int) -> Iterator[Writing]:
+        index = within(index, self._box)
         yield {name: array[index] for name, array in self.arrays.items()}, lambda tally: None
 
 

@@ -1,9 +1,10 @@
 """The task of one block: read it with its margin, solve and blend its tiles, and write it."""
 
+import itertools
 import json
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from napari_mnn.blocks.dtypes import float_type
 from napari_mnn.blocks.focus import Part, focus
 from napari_mnn.blocks.outputs import places, write_outputs
 from napari_mnn.blocks.overview import Fits, anchored, deep_holes, with_stripes
-from napari_mnn.blocks.regions import Region, extent, placed, within
+from napari_mnn.blocks.regions import Region, extent, hull, overlap, placed, within
 from napari_mnn.blocks.sink import MemorySink, StoreSink
 from napari_mnn.blocks.source import Block, Source
 from napari_mnn.blocks.task import Stage, Task
@@ -33,10 +34,23 @@ BATCH_VALUES = {"cpu": 150_000, "accelerator": 50_000_000}
 
 @dataclass(frozen=True)
 class Job:
+    """With a `box`, on the image's axes, only that is written and only what bears on it solved."""
+
     source: Source
     task: Task
     tiling: Tiling
     sink: MemorySink | StoreSink
+    box: Region | None = None
+
+    def problems(self) -> list[tuple[int, ...]]:
+        axes = self.source.axes
+        box = self.box or tuple(slice(0, n) for n in axes.shape)
+        return list(itertools.product(*(range(box[a].start, box[a].stop) for a in axes.others)))
+
+    def own(self, position: Position) -> Region | None:
+        """What a block writes, if anything."""
+        own = self.tiling.own(position)
+        return overlap(own, self.source.axes.locate(self.box)[1]) if self.box else own
 
 
 def solve_block(
@@ -77,9 +91,12 @@ def solve_block(
 
     tallies: list[Tally] = []
     middle = position == tuple(count // 2 for count in job.tiling.counts)
+    own = job.own(position)
+    assert own is not None
+    wanted = _wanted(stages, within(own, span) if job.box else None, extent(span))
     for number, stage in enumerate(stages):
         sums = np.zeros((2, *block.values.shape), float_type(block.values.dtype, stage.device))
-        parts, given = focus(site, stage, block, sums, middle), partial(cut, block)
+        parts, given = focus(site, stage, block, sums, middle, wanted[number]), partial(cut, block)
         for part, found in _blend(site, stage, parts, given, sums, partial(tick, number)):
             if part.suspects is not None:  # a window's figures would not compare with a tile's
                 tallies.append(Tally(tiles=found.failed, failed=found.failed))
@@ -90,12 +107,20 @@ def solve_block(
                 tally.sums.pop("noise_level", None)
             tallies.append(tally)
         block = _answered(stage, block, *sums)
-    own = job.tiling.own(position)
-    with job.sink.writing(axes.index(problem, own), name, checksum) as (arrays, record):
+    with job.sink.writing(axes.box(problem, own), name, checksum) as (arrays, record):
         tally = total(_write(site, job, problem, own, block[within(own, span)], arrays), *tallies)
         record(tally)
     site.tick(name, 1)
     return tally
+
+
+def _wanted(stages: Sequence[Stage], last: Region | None, shape: Sequence[int]) -> list[Region]:
+    """What each stage must answer for in a block, so that the last can answer for `last`."""
+    wanted = [last or tuple(slice(0, n) for n in shape)]
+    for stage in stages[:0:-1]:
+        every = (region for region, _ in tiles(shape, stage.size, stage.overlap))
+        wanted.insert(0, hull(region for region in every if overlap(region, wanted[0])))
+    return wanted
 
 
 def _read(
@@ -176,7 +201,8 @@ def _answered(stage: Stage, block: Block, estimate: NDArray[Any], votes: NDArray
         outlier = outlier if block.defects is None else outlier | block.defects
     if not stage.rewrites:  # only the tiles that voted count
         at = np.flatnonzero(outlier | block.missing)
-        estimate.flat[at] /= votes.flat[at]
+        with np.errstate(invalid="ignore"):  # none did beyond what is wanted
+            estimate.flat[at] /= votes.flat[at]
     return replace(block, estimate=estimate, outliers=outlier)
 
 

@@ -1,7 +1,6 @@
 """The part of a stack that a preview restores."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +10,12 @@ from napari.layers import Image, Shapes
 from numpy.typing import NDArray
 
 from napari_mnn import Diagnosis, Result, diagnose
-from napari_mnn.api import MASKS, convex_tile, scene_of
+from napari_mnn.api import MASKS, scene_of
 from napari_mnn.blocks.axes import Axes
 from napari_mnn.blocks.regions import Region, extent, widened, within
 from napari_mnn.blocks.source import read
 from napari_mnn.checkup import Checkup
-from napari_mnn.parts import border_masks, cut_out, digest
+from napari_mnn.parts import cut_out, digest
 from napari_mnn.plugin.outputs import Run
 from napari_mnn.plugin.request import Progress, Request
 
@@ -26,7 +25,7 @@ WHOLE_VALUES, DIAGNOSED = 2**21, 2**27
 MOST_VALUES = 2**22
 MOST_PLANES = 256
 DRAFT_VALUES, DRAFT_PLANES = 2**18, 16
-MARGIN = 16  # pixels of context, restored with the region and then cut off
+MARGIN = 16  # pixels of context
 
 
 def visible_corners(viewer: ViewerModel) -> NDArray[Any]:
@@ -110,70 +109,63 @@ class Trial:
     def __init__(self) -> None:
         self.checkup: Checkup | None = None
         self._diagnoses: dict[tuple[int, ...], Diagnosis] = {}
-        self._results: Mapping[str, Result] = {}
-        self._solved: Region | None = None
+        self._last: tuple[Region, str, Result] | None = None
 
     def covers(self, request: Request, box: Region) -> bool:
         """Whether `box` is cut from what was solved last."""
-        return _context(request, box)[0] == self._solved
+        return self._last is not None and self._last[0] == _solved_for(request.axes, box)
 
-    def restore(
-        self, request: Request, box: Region, progress: Progress | None = None, draft: bool = False
-    ) -> Run:
-        """Restore the values in `box`; a `draft` has no context. A repeat has the same report."""
-        outer, tiling = (box, {}) if draft else _context(request, box)
-        around = _crop(replace(request, options=request.options | tiling), outer)
-        key = digest(around.image, around.options) + request.task * (request.task != "restore")
-        known = {**self._results, **(self.checkup.results if self.checkup else {})}
-        if key not in known:
-            options = around.options | self._of_whole(request, outer, progress)
-            known[key] = replace(around, options=options).run(progress)
-        if not draft:
-            self._results, self._solved = {key: known[key]}, outer
-        inner = within(box, outer)
-        return Run.finish(_crop(around, inner), _crop_result(known[key], inner))
+    def is_wider(self, box: Region) -> bool:
+        """Whether more than `box` was solved last, so that the report is of more too."""
+        return self._last is not None and self._last[0] != box
 
-    def _of_whole(self, request: Request, box: Region, progress: Progress | None) -> dict[str, Any]:
-        """What a part cannot know by itself: the scene's border, and the instrument."""
+    def restore(self, request: Request, box: Region, progress: Progress | None = None) -> Run:
+        """Restore the values in `box`. If nothing near it has changed, the report is the same."""
+        solved = _solved_for(request.axes, box)
+        key = digest(*cut_out(request.image, request.options, _with_margin(request.axes, solved)))
+        key += request.task * (request.task != "restore")
+        if self._last is None or self._last[:2] != (solved, key):
+            whole = solved == _problem(request.axes, box)
+            known = self.checkup.results.get(key) if self.checkup and whole else None
+            self._last = solved, key, known or self._solve(request, solved, progress)
+        return Run.finish(_crop(request, box), _crop_result(self._last[2], within(box, solved)))
+
+    def _solve(self, request: Request, box: Region, progress: Progress | None) -> Result:
+        """As part of its problem or, if that takes too long to measure, of its surroundings."""
         axes, checkup = request.axes, self.checkup
-        problem = axes.locate(box)[0]
-        whole = axes.box(problem, tuple(slice(0, n) for n in axes.extent))
-        options = {} if box == whole else border_masks(request.image, request.options, box)
-        if request.task != "restore" or math.prod(extent(whole)) > DIAGNOSED:
-            return options
-        if checkup and checkup.box == whole and not request.record["masks"]:  # which may be painted
-            return options | {"diagnosis": checkup.diagnosis.of_part(within(box, whole))}
-        if box == whole:
-            return options
-        if problem not in self._diagnoses:
-            scene = scene_of(request.options) | {m: request.options.get(m) for m in MASKS}
-            image, scene = cut_out(request.image, scene, whole, lazily=True)
-            self._diagnoses[problem] = diagnose(image, **scene, progress=progress)
-        return options | {"diagnosis": self._diagnoses[problem].of_part(within(box, whole))}
+        outer = _problem(axes, box)
+        if huge := math.prod(extent(outer)) > DIAGNOSED:
+            outer = _with_margin(axes, box)
+        image, options = cut_out(request.image, request.options, outer, lazily=True)
+        if request.task == "restore" and not huge:
+            problem, masked = axes.locate(box)[0], bool(request.record["masks"])
+            if checkup and checkup.box == outer and not masked:
+                self._diagnoses[problem] = checkup.diagnosis
+            elif problem not in self._diagnoses or (masked and box == outer):  # it may be painted
+                scene = scene_of(options) | {name: options.get(name) for name in MASKS}
+                self._diagnoses[problem] = diagnose(image, **scene, progress=progress)
+            options["diagnosis"] = self._diagnoses[problem]
+        options["region"] = within(box, outer)
+        return replace(request, image=image, options=options).run(progress)
 
 
-def _context(request: Request, box: Region) -> tuple[Region, dict[str, Any]]:
-    """Return the box to solve, and the options that cut it as the full run cuts the stack.
+def draft(request: Request, box: Region, progress: Progress) -> Run:
+    """Restore a box by itself."""
+    part = _crop(request, box)
+    return Run.finish(part, replace(part.run(progress), events=None))
 
-    A small stack is solved whole. So is a moderate one by the paper's models, which take it in
-    one piece, where every pixel bears on every other. Stripes are fitted along whole lines.
-    """
-    axes, tiling = request.axes, {}
-    reach: dict[Any, int] = dict.fromkeys(axes.spatial, MARGIN)
-    if axes.channels * math.prod(axes.extent) <= WHOLE_VALUES:
-        reach = dict(zip((axes.axis, *axes.spatial), axes.extent, strict=True))
-    elif stripes := request.options.get("stripes"):
-        along = axes.spatial[0 if stripes == "columns" else -1]
-        reach[along] = axes.shape[along]
-    elif request.task != "restore" and request.options.get("tile") is None:
-        depth, *space = convex_tile(axes)
-        if depth == axes.extent[0]:
-            reach[axes.axis] = depth
-        if tuple(space) == axes.extent[1:]:
-            reach |= dict(zip(axes.spatial, space, strict=True))
-        else:
-            tiling["tile"] = space[0]
-    return widened(box, [reach.get(axis, 0) for axis in range(len(box))], axes.shape), tiling
+
+def _problem(axes: Axes, box: Region) -> Region:
+    return axes.box(axes.locate(box)[0], tuple(slice(0, n) for n in axes.extent))
+
+
+def _solved_for(axes: Axes, box: Region) -> Region:
+    """A small stack is solved whole, so that moving the view then costs nothing."""
+    return _problem(axes, box) if axes.channels * math.prod(axes.extent) <= WHOLE_VALUES else box
+
+
+def _with_margin(axes: Axes, box: Region) -> Region:
+    return widened(box, [MARGIN * (a in axes.spatial) for a in range(len(box))], axes.shape)
 
 
 def _crop(request: Request, box: Region) -> Request:

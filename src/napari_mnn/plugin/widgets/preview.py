@@ -14,7 +14,14 @@ from napari_mnn.checkup import Checkup
 from napari_mnn.plugin.outputs import RECORD, RUNS, Run, preview_layers
 from napari_mnn.plugin.pointing import add_image, add_layer
 from napari_mnn.plugin.readout import summary
-from napari_mnn.plugin.region import Trial, draft_region, drawn_corners, region, visible_corners
+from napari_mnn.plugin.region import (
+    Trial,
+    draft,
+    draft_region,
+    drawn_corners,
+    region,
+    visible_corners,
+)
 from napari_mnn.plugin.request import Request
 from napari_mnn.plugin.widgets.fields import Choice, Text, column, form
 from napari_mnn.plugin.widgets.form import RestoreForm
@@ -119,9 +126,10 @@ class Preview(QWidget):
         finish = partial(self.worker.start, work, partial(self._show, box))
         if new:
             self.status.say("Updating the preview…")
-        if new and request.options.get("denoise") and (draft := self._draft(request, box)):
-            work = partial(self._trial.restore, request, draft, draft=True)
-            self.worker.start(work, partial(self._show_draft, draft, finish))
+        if new and request.options.get("denoise") and (part := self._draft(request, box)):
+            self.worker.start(
+                partial(draft, request, part), partial(self._show_draft, part, finish)
+            )
         else:
             finish()
 
@@ -153,7 +161,7 @@ class Preview(QWidget):
 
     def _show(self, box: Region, run: Run) -> None:
         size = "×".join(str(run.request.axes.shape[axis]) for axis in run.request.axes.spatial)
-        wider = list(run.request.axes.shape) != run.result.report["shape"]
+        wider = self._trial.is_wider(box)
         self.status.say(
             f"In {'and around ' * wider}these {size} pixels: {summary(run.result.report)}"
         )
