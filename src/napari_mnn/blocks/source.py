@@ -1,5 +1,6 @@
 """Reading blocks of the image and its masks, from any kind of array."""
 
+import importlib
 import math
 import sys
 import zlib
@@ -30,7 +31,8 @@ def read(array: Any, index: Any) -> NDArray[Any]:
     """Read a slice of any array into NumPy. Safe in a worker thread beside napari's dask cache."""
     piece = array[index]
     if is_dask(piece):
-        remote = sys.modules.get("distributed")
+        # Importing it waits for any thread that is still doing so.
+        remote = "distributed" in sys.modules and importlib.import_module("distributed")
         if remote and (futures := remote.futures_of(piece)):  # persisted on a cluster
             piece = futures[0].client.compute(piece).result()
         else:
