@@ -1,4 +1,4 @@
-"""How often the stack axis is guessed right, and how near a preview is to the full run.
+"""How often the stack axis is guessed right, and whether a preview equals the full run.
 
 python benchmarks/looks.py [FOLDER]
 """

@@ -41,7 +41,7 @@ def test_a_sample_says_so_and_points_into_the_whole(monkeypatch):
 def test_dense_impulses_are_given_as_a_share():
     first, *others = Checkup.of(samples.indian_pines().damaged[:30], {}).with_rays().findings
     assert first.text.startswith("Impulses in about")
-    assert "outliers" not in [each.topic for each in others]
+    assert [each.text[:16] for each in others] == ["Noise of at most"]
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

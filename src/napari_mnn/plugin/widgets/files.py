@@ -141,7 +141,7 @@ class FilesWidget(Panel):
         self.open_widget(_RESTORE)
 
     def _propose_output(self) -> None:
-        self.output.value = Path(self.folder.line_edit.value) / "restored"
+        self.output.line_edit.value = str(Path(self.folder.line_edit.value) / "restored")
 
     def _open_page(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._page)))

@@ -70,7 +70,9 @@ def findings(report: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("outliers", text, "Restoring replaces them, unless outliers=False.")
     if noise["level"]:
         text = f"Noise of {noise['level']:.3g}"
-        if noise["gain"]:
+        if rate:  # the faint ones pass for noise
+            text = f"Noise of at most {noise['level']:.3g}"
+        elif noise["gain"]:
             text = f"Shot {text.lower()} with a gain of {noise['gain']:.3g}"
         if (most := max(noise["correlation"])) > CORRELATED:
             in_space = noise["correlation"].index(most)
@@ -80,7 +82,7 @@ def findings(report: dict[str, Any]) -> Iterator[Finding]:
         if level > STRIPED * noise["level"] > 0:
             text = f"{way[:-1].capitalize()} stripes of {level:.3g}"
             yield Finding("stripes", text, f'stripes="{way}" removes them.')
-    if noise["gain"] > noise["level"] > 0:
+    if noise["gain"] > noise["level"] > 0 and not rate:
         text = "Single counts or bursts look like faint rays, which are left"
         yield Finding("noise", text, "A higher sensitivity takes the brightest.")
     if report["blur"] and report["blur"] < SHARP:
