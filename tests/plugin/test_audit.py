@@ -1,5 +1,7 @@
 """Checking a result: its views, its events, edits by hand, and saving and reopening it."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -139,6 +141,20 @@ def test_a_reopened_result_is_checked_and_edited(
         view.click()
         settle(inspect)
         assert sum(layer.visible for layer in viewer.layers) == channels + 1, inspect.status.text()
+
+
+def test_a_result_of_an_earlier_release_is_inspected(viewer, dock, settle):
+    (store,) = (Path(__file__).parents[1] / "stored/0.1.0").glob("*.zarr")
+    viewer.open(store, plugin="napari-mnn")
+    inspect = dock("Inspect")
+    assert (inspect.run.result.events, inspect.tabs.tabText(0)) == (None, "Pixel")
+    for view in inspect.compare.buttons.values():
+        view.click()
+        settle(inspect)
+        assert sum(layer.visible for layer in viewer.layers) == 1
+    inspect.tabs.setCurrentWidget(inspect.spectra)
+    settle(inspect)
+    assert {"input highest", "restored highest"} < set(inspect.spectra.plot.curves())
 
 
 @pytest.mark.parametrize("part", ["store", "labels"])

@@ -175,6 +175,7 @@ def test_a_bad_band_is_found_marked_and_then_left(viewer, dock, turn, press, cle
     [
         ((24, 28), {}),
         ((24, 28, 3), {"rgb": True}),
+        ((5, 24, 28, 3), {"rgb": True}),
         ((9, 24, 28), {"metadata": {"wavelengths": None, "bad_bands": None}}),
         ((2, 6, 24, 28), {"axis_labels": tuple("ztyx")}),
     ],
@@ -189,7 +190,8 @@ def test_every_tab_works_on_any_layer(viewer, dock, turn, exported, shape, keywo
     for restored in (False, True):
         if restored:
             viewer.add_layer(restore_layer(image, denoise=True)["restored"])
-        viewer.add_labels(np.eye(24, 28, dtype=int))
+        labels = np.eye(24, 28, dtype=int)
+        viewer.add_labels(np.broadcast_to(labels, shape[: image.ndim]) if restored else labels)
         inspect.regions.regions.value = viewer.layers[-1]
         for page in inspect.pages[:-1]:
             turn(inspect, page)

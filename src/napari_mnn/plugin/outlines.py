@@ -17,21 +17,21 @@ Regions = dict[str, NDArray[np.intp]]
 _ELLIPSE_POINTS = 64
 
 
-def label_regions(labels: Any, axes: Axes, problem: tuple[int, ...]) -> Regions:
-    """Labels over space, or of the layer's shape and then painted in any plane of this problem."""
-    space, lined_up = sorted(axes.spatial), labels.ndim == len(axes.shape)
-    lengths = tuple(labels.shape[axis] for axis in space) if lined_up else labels.shape
-    if lengths != tuple(axes.shape[axis] for axis in space):
+def label_regions(labels: Any, ndim: int, axes: Axes, problem: tuple[int, ...]) -> Regions:
+    """Labels over space, or on the last of a layer's `ndim` axes, painted in any of its planes."""
+    space = sorted(axes.spatial)
+    own = space if labels.ndim == len(space) else list(range(ndim - labels.ndim, ndim))
+    lengths = dict(zip(own, labels.shape, strict=True))
+    if any(lengths.get(axis) != axes.shape[axis] for axis in space):
         raise ValueError(
             f"The labels have shape {labels.shape}, and the image {axes.shape}. Add a new Labels "
             "layer for this image, or draw shapes."
         )
-    index = [slice(None)] * labels.ndim
-    for axis, at in zip(axes.others, problem, strict=True) if lined_up else ():
-        index[axis] = slice(at, at + 1) if labels.shape[axis] > 1 else slice(None)
-    plane = read(labels, tuple(index))
-    if lined_up:
-        plane = plane.max(axis=tuple(set(range(labels.ndim)) - set(space)))
+    at = {
+        a: i for a, i in zip(axes.others, problem, strict=True) if lengths.get(a) == axes.shape[a]
+    }
+    plane = read(labels, tuple(slice(at[a], at[a] + 1) if a in at else slice(None) for a in own))
+    plane = plane.max(axis=tuple(i for i, axis in enumerate(own) if axis not in space))
     plane = plane.transpose([space.index(axis) for axis in axes.spatial])
     pixels = np.argwhere(plane)
     pixels = pixels[np.argsort(plane[*pixels.T], stable=True)]

@@ -58,7 +58,8 @@ class RegionsPage(Page):
             return
         find: Callable[[], Regions]
         if isinstance(layer, Labels):
-            find = partial(label_regions, full_resolution(layer), axes, subject.layer_problem)
+            labels, ndim = full_resolution(layer), subject.request.sources[0].placement.ndim
+            find = partial(label_regions, labels, ndim, axes, subject.layer_problem)
         else:
             try:
                 find = shape_regions(layer, self.layer, axes).copy
