@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_mnn import Cancelled, open_result, restore, rpca, save_result
+from napari_mnn import Cancelled, open_result, restore, rpca, samples, save_result
 from napari_mnn.edits import Editor
 from napari_mnn.events import positions
 from napari_mnn.simulate import calcium_movie
@@ -63,6 +63,14 @@ def test_marks_replace_a_whole_ray_and_a_hot_pixel(last):
     assert abs(result.restored - CLEAN.transpose(order))[result.replaced].mean() < 25
     with pytest.raises(ValueError, match="already"):
         editor.mark(np.take((3, 30, 40), order), "defect")
+
+
+def test_a_mark_on_real_detail_takes_next_to_nothing():
+    image = samples.indian_pines().clean[:, :30, :30]
+    editor = Editor(restore(image, outliers=False))
+    for position in np.random.default_rng(0).integers(image.shape, size=(10, 3)):
+        editor.mark(position)
+    assert np.median(editor.result.events["size"]) <= 3
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

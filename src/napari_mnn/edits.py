@@ -25,8 +25,9 @@ PLANES, PIXELS = 16, 12
 SNAP, LONGEST = (2, 1), (5, 8)
 """In planes and pixels: how far a mark may miss a ray's peak, and how far a ray reaches from it."""
 
-FOOT, SIGMAS = 0.1, 3
-"""A marked ray extends down to this share of its peak, or to this multiple of the noise."""
+FOOT, USUAL, BEYOND = 0.1, 0.9, 2
+"""A marked ray extends down to this share of its peak. It stays above this quantile of the excess
+around it times this factor, which is 3.3 σ in pure noise and more amid detail that changes."""
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -251,7 +252,7 @@ def _ray(planes: NDArray[Any], at: list[int]) -> Mask:
         return np.asarray((distance[0] <= reach[0]) & (distance[1:] <= reach[1]).all(axis=0))
 
     peak = np.unravel_index(np.where(within(SNAP), abs(excess), -1).argmax(), planes.shape)
-    least = max(FOOT * abs(excess[peak]), SIGMAS * 1.48 * np.median(abs(excess[seen])))
+    least = max(FOOT * abs(excess[peak]), BEYOND * np.quantile(abs(excess[within(LONGEST)]), USUAL))
     return _joined(
         within(LONGEST) & (excess * np.sign(excess[peak]) > least), tuple(map(int, peak))
     )
