@@ -1,12 +1,14 @@
-"""Add the faults of real detectors to real stacks, and compare `restore` with a switched median.
+"""Add the faults of real detectors to real stacks, and compare `restore` with two peers.
 
 python benchmarks/faults.py [FOLDER]
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
+from astroscrappy import detect_cosmics
 from folder import HELP, header, row, stacks
 from scipy.ndimage import median_filter
 
@@ -71,6 +73,16 @@ def switched_medians(image):
             yield np.where(np.abs(image - median) > threshold, median, image)
 
 
+def la_cosmics(image):
+    """Plane by plane, told each plane's noise as differences between neighbours show it."""
+    detail = np.diff(np.diff(image, axis=1), axis=2) / 2
+    noises = (1.48 * np.median(np.abs(detail), axis=(1, 2))).clip(1e-3)
+    for sigclip, objlim in itertools.product((4.5, 15), (1, 5)):
+        options = {"sigclip": sigclip, "objlim": objlim, "invar": np.ones(image.shape[1:], "f4")}
+        pairs = zip(image, noises, strict=True)
+        yield np.stack([n * detect_cosmics(plane / n, **options)[1] for plane, n in pairs])
+
+
 def scenes(folder):
     """Crops from 0 to 1. Their own faults go first, or removing them would count as error."""
     for name, stack in stacks(folder, CROP):
@@ -84,14 +96,17 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, help=HELP)
     truths = dict(scenes(parser.parse_args().folder))
     print(len(truths), "stacks")
-    header("fault", "median gain", "of the peer", "stacks ahead", "least lead", "on")
+    header(
+        "fault", "median gain", "switched median", "L.A.Cosmic", "stacks ahead", "least lead", "on"
+    )
     for add in FAULTS:
         gains = []
         for truth in truths.values():
             image = with_faults(truth, add)
-            theirs = max(gain(truth, image, other) for other in switched_medians(image))
-            gains.append((gain(truth, image, restore(image).restored), theirs))
-        leads = -np.diff(gains).ravel()
+            peers = switched_medians(image), la_cosmics(image)
+            theirs = [max(gain(truth, image, other) for other in peer) for peer in peers]
+            gains.append((gain(truth, image, restore(image).restored), *theirs))
+        leads = np.array([ours - max(theirs) for ours, *theirs in gains])
         medians = (f"{figure:.1f}" for figure in np.median(gains, axis=0))
         worst = list(truths)[leads.argmin()]
         row(add.__name__, *medians, np.sum(leads > 0), f"{leads.min():+.1f}", worst)

@@ -25,7 +25,7 @@ PLANES, PIXELS = 16, 12
 SNAP, LONGEST = (2, 1), (5, 8)
 """In planes and pixels: how far a mark may miss a ray's peak, and how far a ray reaches from it."""
 
-FOOT, USUAL, BEYOND = 0.1, 0.9, 2
+FOOT, USUAL, BEYOND = 0.02, 0.9, 2
 """A marked ray extends down to this share of its peak. It stays above this quantile of the excess
 around it times this factor, which is 3.3 σ in pure noise and more amid detail that changes."""
 

@@ -70,7 +70,7 @@ def section(path: Path, run: FileRun | Exception | None) -> str:
         report = read_report(run.output)
         lines = [f"{replaced(report)}.", *report.get("findings", ())]
         body = f"<p>{' × '.join(map(str, report['shape']))}, {report['dtype']}, saved as "
-        body += f"{escape(run.output.name)}.</p><ul>"
+        body += f"{escape(run.output.name)} by napari-mnn {escape(report['version'])}.</p><ul>"
         body += "".join(f"<li>{escape(line)}</li>" for line in lines) + "</ul>" + _figures(run)
     else:
         body = f'<p class="failed">Failed: {escape(str(run))}</p>'
@@ -105,6 +105,7 @@ def _figures(run: FileRun) -> str:
     known, lost = second[np.isfinite(second)], np.nan_to_num(first - second)
     low, high = np.quantile(known, (0.002, 0.998)) if known.size else (0, 1)
     reach = float(np.quantile(abs(lost[lost != 0]), 0.98)) if lost.any() else 0
+    reach = max(reach, float(high - low) / 100)  # or rounding would fill the picture
     most = float(np.quantile(by_pixel[by_pixel > 0], 0.98)) if by_pixel.any() else 0
     return (
         _figure(first, low, high, f"Input, plane {plane}, which lost most")

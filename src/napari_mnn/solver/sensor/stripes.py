@@ -30,6 +30,9 @@ TINY, HUGE = 1e-8, 1e8
 LINE = np.dtype([(name, "f8") for name in ("offset", "gain", "pivot", "lowest", "highest")])
 """A line adds offset + gain·(value - pivot) to its values, except where its plane is clipped."""
 
+FEWEST_LINES = 24
+"""In smaller planes the scene itself passes for stripes, so none are reported."""
+
 
 def fit_lines(planes: Array, along: int) -> NDArray[np.void]:
     """The `LINE` of each line. The arguments and the shape are those of `find_stripes`."""
@@ -84,7 +87,7 @@ def _by_line(planes: Array, along: int, steps: Callable[[Array], list[Array]]) -
 
 def stripe_levels(planes: Array) -> dict[str, float]:
     """The RMS offset of the rows and of the columns, in the middle of a few of the planes."""
-    if planes.ndim != 3:
+    if planes.ndim != 3 or min(planes.shape[1:]) < FEWEST_LINES:
         return {"rows": 0.0, "columns": 0.0}
     window = [slice(max(0, n // 2 - 128), n // 2 + 128) for n in planes.shape[1:]]
     planes = planes[:: -(-len(planes) // 4), *window].astype(np.float64).clip(-1e36, 1e36)
