@@ -4,7 +4,6 @@ python benchmarks/faults.py [FOLDER]
 """
 
 import argparse
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +76,8 @@ def la_cosmics(image):
     """Plane by plane, told each plane's noise as differences between neighbours show it."""
     detail = np.diff(np.diff(image, axis=1), axis=2) / 2
     noises = (1.48 * np.median(np.abs(detail), axis=(1, 2))).clip(1e-3)
-    for sigclip, objlim in itertools.product((4.5, 15), (1, 5)):
-        options = {"sigclip": sigclip, "objlim": objlim, "invar": np.ones(image.shape[1:], "f4")}
+    for sigclip in 4.5, 9, 20, 40, 100:
+        options = {"sigclip": sigclip, "sepmed": False, "invar": np.ones(image.shape[1:], "f4")}
         pairs = zip(image, noises, strict=True)
         yield np.stack([n * detect_cosmics(plane / n, **options)[1] for plane, n in pairs])
 
