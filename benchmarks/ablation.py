@@ -39,7 +39,7 @@ STAGES = {  # what to patch under napari_mnn.solver, and with what
     "screen": ("outliers.mixture.suspect_rays", lambda *a: (nothing(*a),) * 2),
     "lines": ("outliers.mixture.suspect_lines", nothing),
     "mode": ("outliers.mixture.CROWDED", 1),
-    "point masses": ("outliers.mixture.Mixture._doubt_piles", lambda self: None),
+    "point masses": ("outliers.mixture.Mixture._flag_point_masses", lambda self: None),
     "sharpness": ("outliers.verdict.sharpness", lambda *a: (always(*a),) * 2),
     "context": ("outliers.verdict._stands_out", always),
     "charge": ("outliers.verdict._is_charge", always),
