@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import threading
 import weakref
 
@@ -110,6 +112,21 @@ def test_closing_the_viewer_stops_the_run(viewer, running, qtbot):
     qtbot.waitUntil(idle)
     qtbot.wait(20)
     assert len(viewer.layers) == 0
+
+
+def test_a_script_may_end_during_the_diagnosis():
+    script = """
+import napari
+from qtpy.QtWidgets import QApplication
+viewer = napari.Viewer(show=False)
+viewer.open_sample("napari-mnn", "calcium_movie")
+widget = viewer.window.add_plugin_dock_widget("napari-mnn", "Restore")[1]
+while not widget.findings.found:
+    QApplication.processEvents()
+assert widget.findings.worker.busy
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
 
 
 @pytest.mark.parametrize("generation", [0, 1, 2])

@@ -1,16 +1,20 @@
 """Work in a napari thread worker that really stops when it is cancelled."""
 
+import atexit
 import time
 from collections.abc import Callable
 from typing import Any
 
-from napari.qt.threading import create_worker
+from napari.qt.threading import WorkerBase, create_worker
 from qtpy.QtCore import QObject, Signal
 
 from napari_mnn import Cancelled
 from napari_mnn.plugin.request import Progress
 
 Work = Callable[[Progress], Any]
+
+# A script may end during a diagnosis, and a thread that outlives Qt crashes Python.
+atexit.register(WorkerBase.await_workers)
 
 
 class _Call:
